@@ -1,0 +1,139 @@
+/* Ganymede: a Jupyter server inside your app, serving kernels that your app runs.
+ *
+ *     cc app.c $(ganymede abi --cflags --libs)
+ *
+ * Start a server, register a kernel, and answer its callbacks with ganymede_kernel_deliver.
+ *
+ * STRINGS are UTF-8 and end in NUL. Those that you pass, and those that a callback is given, are
+ * valid only during the call.
+ *
+ * MESSAGES are Jupyter messages as one JSON object, unsigned:
+ *
+ *     {"header": {"msg_id": ..., "msg_type": ..., "session": ..., "username": ..., "version": ...},
+ *      "parent_header": {...}, "metadata": {...}, "content": {...}, "buffers": ["BASE64", ...]}
+ *
+ * Only header.msg_id and header.msg_type are required. Copy a request's header into the
+ * parent_header of all that answers it. One kernel's messages keep their order in both directions.
+ * A message is at most 256 MiB, nested at most 200 deep.
+ *
+ * A KERNEL must answer kernel_info_request: it is ready, and is sent requests, only once it has.
+ * It brackets each request with "busy" and "idle" status messages on iopub. It is interrupted by an
+ * interrupt_request on control. It cleans up before it answers shutdown_request, because stop may
+ * follow the reply at once.
+ *
+ * A RUN is one life of a kernel, from a start callback to either the stop callback or your call of
+ * ganymede_kernel_ended. Each start that succeeds is closed by one of the two. There is no
+ * heartbeat. The kernel_id is the id that HTTP shows, and stays the same across restarts.
+ *
+ * THREADS. Callbacks run on a server thread, never yours, one at a time, and must not block: all of
+ * that server's kernels wait meanwhile. Every function here may be called from any thread.
+ *
+ * YOUR PROCESS keeps its signal handlers, locale, environment and stdout. Warnings go to stderr.
+ * You may start, stop and start again, and run several servers at once.
+ */
+#ifndef GANYMEDE_H
+#define GANYMEDE_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GANYMEDE_API __attribute__((visibility("default")))
+
+/* A handle stays safe to pass to every function for good, even once its server has stopped. */
+typedef struct GanymedeServer GanymedeServer;
+
+typedef struct GanymedeKernelCallbacks {
+    /* Passed to each callback. */
+    void *ctx;
+
+    /* Begin a run and return at once: 0, or anything else to fail the launch. launch_json is
+     *
+     *     {"kernelspec": NAME, "cwd": FOLDER, "env": {...}, "run_id": ID}
+     *
+     * env holds the spec's and the launch's variables only; env.JPY_SESSION_NAME is the absolute
+     * path of the kernel's notebook, if it has one. If you still run this kernel_id, replace that
+     * run. A launch also fails if the run ends, or startup_timeout_secs pass, before it answers
+     * kernel_info_request. After three failed launches in a row the kernel is dead. */
+    int (*start)(void *ctx, const char *kernel_id, const char *launch_json);
+
+    /* A message for the kernel, on "shell", "control" or "stdin". None follows stop. */
+    void (*send)(void *ctx, const char *kernel_id, const char *channel, const char *msg_json);
+
+    /* End the run now. Follows neither a failed start nor a ganymede_kernel_ended that came first.
+     * If you call that on another thread at this very moment, the two may cross: ignore a send or
+     * a stop for a run that you no longer have. */
+    void (*stop)(void *ctx, const char *kernel_id);
+
+    /* May be NULL. Called once for each registration, as the server stops. No callback follows. */
+    void (*release)(void *ctx);
+} GanymedeKernelCallbacks;
+
+/* What ganymede_kernel_deliver returns. */
+enum {
+    GANYMEDE_QUEUED = 0,
+    GANYMEDE_BAD_ARGUMENT = 1, /* An argument is NULL, or the channel is unknown. */
+    GANYMEDE_NOT_RUNNING = 2,  /* No such run: it has ended, or the server has stopped. */
+    GANYMEDE_QUEUE_FULL = 3,   /* This kernel has 256 MiB waiting. Try again shortly. */
+    GANYMEDE_TOO_LARGE = 4     /* The message is over 256 MiB. */
+};
+
+/* Starts a server and returns once it listens. config_json is an object with the keys of
+ * `ganymede serve --help`, such as {"root_dir": "/notes", "local_kernels": false}, or NULL for the
+ * defaults: a free port on 127.0.0.1 and a random token.
+ *
+ * On failure returns NULL and, unless error_out is NULL, sets *error_out to a message that you free
+ * with ganymede_string_free. On success sets it to NULL. */
+GANYMEDE_API GanymedeServer *ganymede_server_start(const char *config_json, char **error_out);
+
+/* "http://127.0.0.1:PORT/?token=...". The server owns the string, which lasts as the handle does. */
+GANYMEDE_API const char *ganymede_server_url(const GanymedeServer *server);
+
+/* Shuts the kernels down, releases the registrations and stops. It takes at most a moment longer
+ * than shutdown_grace_secs. Ignores NULL and a server that has stopped.
+ *
+ * It waits for callbacks, so do not call it from one, nor under a lock that one takes. */
+GANYMEDE_API void ganymede_server_stop(GanymedeServer *server);
+
+/* Frees an error message. Ignores NULL. */
+GANYMEDE_API void ganymede_string_free(char *s);
+
+/* Offers a kind of kernel to clients. spec_json has the keys of a kernel.json, and a name:
+ *
+ *     {"name": "js", "display_name": "JavaScript", "language": "javascript", "metadata": {...}}
+ *
+ * The name is lowercased and must match [a-z0-9._-]+. argv is optional, interrupt_mode is always
+ * "message", and metadata reaches clients untouched. The spec is listed by the time this returns,
+ * after the server's other kernels, hiding one of the same name. It is the default only if there
+ * are no others. The callbacks are copied. This waits for the server's thread, so do not call it
+ * under a lock that a callback takes.
+ *
+ * Returns 0, or nonzero and an error as ganymede_server_start gives it: for bad JSON, a bad name, a
+ * NULL start, send or stop, a server that has stopped, or a name already registered (the first
+ * registration stays). A failed registration keeps no pointer and never calls release. */
+GANYMEDE_API int ganymede_kernel_register(GanymedeServer *server, const char *spec_json,
+                                          const GanymedeKernelCallbacks *callbacks, char **error_out);
+
+/* Queues a copy of a message from the kernel, on "shell", "control", "stdin" or "iopub". It never
+ * waits for the server, and may be called from a callback, and during or after a server stop.
+ * Unreadable JSON is queued too; the server drops it and says so in the kernel's log.
+ *
+ * kernel_id may be the launch's run_id, and should be: a late call from an ended run then cannot
+ * reach the run that followed it. The plain id always means the latest start, though the server
+ * still drops messages that answer an ended run's requests. */
+GANYMEDE_API int ganymede_kernel_deliver(GanymedeServer *server, const char *kernel_id,
+                                         const char *channel, const char *msg_json);
+
+/* Says that a run ended unasked. reason is "lost" if the platform took it away: the server restarts
+ * it however often that happens. Anything else, NULL too, means "exited": a crash, which counts
+ * toward restart_limit.
+ *
+ * It takes effect after the messages already delivered and is never refused. Like deliver, it takes
+ * a run_id, never waits, and is harmless at any time. */
+GANYMEDE_API void ganymede_kernel_ended(GanymedeServer *server, const char *kernel_id, const char *reason);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
