@@ -1,0 +1,34 @@
+"""What every kernel is given by whoever wires the server together."""
+
+from collections.abc import Awaitable, Callable
+
+from attrs import Factory, frozen
+
+from ganymede.actors.backlog import BACKLOG_LIMIT
+from ganymede.actors.broadcast import Broadcast
+from ganymede.actors.messages import Place, Transition
+from ganymede.actors.policy import Policy
+from ganymede.actors.seams import KernelspecSource, Provisioner, TransportFactory
+from ganymede.protocol.message import Author
+
+TRANSITIONS_BUFFERED = 16_384
+
+
+@frozen
+class Location:
+    """A Place on the disk, as it is at one launch."""
+
+    cwd: str
+    notebook: str | None
+
+
+@frozen
+class Services:
+    specs: KernelspecSource
+    provisioner: Provisioner
+    transports: TransportFactory
+    policy: Policy
+    author: Author
+    locate: Callable[[Place], Awaitable[Location]]
+    backlog_limit: int = BACKLOG_LIMIT
+    transitions: Broadcast[Transition] = Factory(lambda: Broadcast(TRANSITIONS_BUFFERED))

@@ -1,0 +1,55 @@
+"""The messages that the server writes in a kernel's name, and its own requests to it."""
+
+from collections.abc import Sequence
+
+from attrs import define, frozen
+
+from ganymede.actors.backlog import Gap
+from ganymede.protocol.jsontext import Json
+from ganymede.protocol.message import Author, Message
+
+
+@frozen
+class Failure:
+    """Why the server answers a request that the kernel will not."""
+
+    name: str
+    text: str
+    last_lines: Sequence[str] = ()
+
+    def to_json(self) -> Json:
+        traceback = [*self.last_lines, f"{self.name}: {self.text}"]
+        return {"ename": self.name, "evalue": self.text, "traceback": traceback}
+
+
+@define
+class Voice:
+    author: Author
+    own_session: str
+    kernel_session: str
+    """JupyterLab abandons a message once one from another session follows, so we borrow the kernel's."""
+
+    def request(self, channel: str, msg_type: str, content: Json) -> Message:
+        return self.author.write(channel, msg_type, content, session=self.own_session)
+
+    def status(self, state: str, parent: Message | None = None, **details: str) -> Message:
+        return self._say("iopub", "status", {"execution_state": state, **details}, parent)
+
+    def error(self, request: Message, failure: Failure) -> Message:
+        return self._say("iopub", "error", failure.to_json(), request)
+
+    def reply(self, request: Message, content: Json) -> Message:
+        return self._say(request.channel, request.msg_type.removesuffix("request") + "reply", content, request)
+
+    def gap_notice(self, gap: Gap) -> Message:
+        return self.notice(gap.last_dropped, f"{gap.count} messages were dropped: this client fell behind.")
+
+    def notice(self, beside: Message, text: str) -> Message:
+        """A line on stderr, in the cell that `beside` belongs to."""
+        notice = self._say("iopub", "stream", {"name": "stderr", "text": f"\n[{text}]\n"}, None)
+        return notice._replace(
+            parent_header=beside.parent_header, parent_id=beside.parent_id, parent_type=beside.parent_type
+        )
+
+    def _say(self, channel: str, msg_type: str, content: Json, parent: Message | None) -> Message:
+        return self.author.write(channel, msg_type, content, session=self.kernel_session, parent=parent)

@@ -1,0 +1,1 @@
+"""Jupyter's messages, framings and kernelspecs, as plain data. No I/O."""
