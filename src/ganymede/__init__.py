@@ -1,0 +1,19 @@
+"""A Jupyter server that apps embed. See docs/embedding.md."""
+
+from typing import TYPE_CHECKING, Any
+
+from ganymede.protocol.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from ganymede.abi.embedding import Delivery, Host, Refusal, Server, start
+
+__all__ = ["Delivery", "Host", "Refusal", "Server", "start"]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that commands that start no server start fast.
+    if name in __all__:
+        from ganymede.abi import embedding
+
+        return getattr(embedding, name)
+    raise AttributeError(f"module 'ganymede' has no attribute {name!r}")

@@ -27,7 +27,8 @@ _NEVER_WORTH_KEEPING_AT = 2  # Times the limit: past this, even replies and stat
 class Gap:
     """Stands for messages that were dropped, and is read as a notice that counts them."""
 
-    last_dropped: Message
+    sample: Message
+    """One of them, emptied. The notice goes to its cell."""
     count: int = 1
 
 

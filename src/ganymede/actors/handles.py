@@ -17,7 +17,6 @@ from ganymede.protocol.kernelspec import Kernelspec
 from ganymede.protocol.message import Message
 
 
-
 @frozen(eq=False)
 class KernelHandle:
     id: str

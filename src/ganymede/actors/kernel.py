@@ -25,7 +25,7 @@ from ganymede.actors.policy import Reason, Tally
 from ganymede.actors.relay import Relay
 from ganymede.actors.requests import Request
 from ganymede.actors.run import RunTask
-from ganymede.actors.seams import Ending
+from ganymede.actors.seams import Dropped, Ending
 from ganymede.actors.services import Services
 from ganymede.actors.voice import Failure, Voice
 from ganymede.protocol.errors import Conflict, NotFound
@@ -169,6 +169,9 @@ class KernelActor:
         self._last_activity = self._services.author.now()
         self._relay.heard_from_kernel()
         for message in mail.messages:
+            if isinstance(message, Dropped):
+                self._relay.announce_drop(message)
+                continue
             if message.parent_id in self._conversation.asked.ids:
                 self._conversation.hear(message)
             else:
@@ -382,7 +385,9 @@ class KernelActor:
         self._task.kill(ending)
 
     def _announce(self, state: str) -> None:
-        self._audience.tell_all(self._voice.status(state, reason=str(self._reason), detail=self._failure.text))
+        self._audience.tell_all(
+            self._voice.status(state, reason=str(self._reason), detail=self._failure.text)
+        )
 
     def _bury(self) -> None:
         self._relay.fail_held(self._failure)

@@ -1,6 +1,6 @@
 """All that can be said to a kernel, and what it says back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from attrs import field, frozen
 
@@ -8,7 +8,7 @@ from ganymede.actors.backlog import Reader
 from ganymede.actors.lifecycle import State
 from ganymede.actors.mailbox import Ask
 from ganymede.actors.policy import Reason, Tally, Verdict
-from ganymede.actors.seams import Ending, Run, Transport
+from ganymede.actors.seams import Dropped, Ending, Run, Transport
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Message
 
@@ -106,7 +106,7 @@ class Launched:
 @frozen
 class Received:
     run_number: int
-    messages: list[Message]
+    messages: Sequence[Message | Dropped]
 
 
 @frozen
@@ -118,7 +118,17 @@ class Closed:
 
 
 ToKernel = (
-    Attach | Detach | Submit | Interrupt | Restart | Shutdown | EndRun | Relocate | Launched | Received | Closed
+    Attach
+    | Detach
+    | Submit
+    | Interrupt
+    | Restart
+    | Shutdown
+    | EndRun
+    | Relocate
+    | Launched
+    | Received
+    | Closed
 )
 
 # To the supervisor, from kernels

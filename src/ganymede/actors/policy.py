@@ -97,4 +97,6 @@ def _judge_loss(policy: Policy, tally: Tally) -> Verdict:
         delay = 0.0
     else:
         delay = min(FIRST_LOSS_DELAY * 2 ** min(tally.quick_losses - 1, _MOST_DOUBLINGS), LONGEST_LOSS_DELAY)
-    return Verdict(evolve(tally, losses=tally.losses + 1, quick_losses=tally.quick_losses + 1), Reason.LOST, delay)
+    return Verdict(
+        evolve(tally, losses=tally.losses + 1, quick_losses=tally.quick_losses + 1), Reason.LOST, delay
+    )

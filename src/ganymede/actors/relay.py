@@ -11,7 +11,7 @@ import trio
 from ganymede.actors.audience import Audience
 from ganymede.actors.log import KernelLog
 from ganymede.actors.requests import RecentIds, Request, RequestBook
-from ganymede.actors.seams import CannotSend, Transport
+from ganymede.actors.seams import CannotSend, Dropped, Transport
 from ganymede.actors.voice import Failure, Voice
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Message
@@ -131,6 +131,13 @@ class Relay:
             self._audience.tell(request.client, message)
             self._audience.close_prompt(message.parent_id)
             self._note_progress(request)
+
+    def announce_drop(self, dropped: Dropped) -> None:
+        amount = "Messages may have been" if dropped.count is None else f"{dropped.count} messages were"
+        text = f"{amount} dropped: {dropped.why}."
+        self._log.write("lifecycle", text)
+        running = next((r.message for r in self._book.sent.values() if r.is_execute), None)
+        self._audience.tell_all(self._voice.notice(text, running))
 
     def _publish(self, message: Message) -> None:
         if message.msg_type == "stream":

@@ -1,6 +1,6 @@
 """All that actors know of kernels. Each kind of kernel fills these protocols, and none is asked its kind."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Literal, Protocol
 
@@ -28,6 +28,15 @@ class Ending:
     what_happened: str
     """Completes "The kernel ...", as in "exited with code 3"."""
     lost: bool = False
+
+
+@frozen
+class Dropped:
+    """Stands where a transport had to drop messages, so that clients can be told."""
+
+    count: int | None
+    """None if it cannot be known."""
+    why: str = "the kernel sent them faster than the server could read"
 
 
 class RunEnded(Exception):
@@ -58,7 +67,7 @@ class Transport(Protocol):
     def send(self, message: Message) -> bool:
         """Does not wait. False if the run has ended and certainly did not get it. May raise CannotSend."""
 
-    async def receive(self) -> list[Message]:
+    async def receive(self) -> Sequence[Message | Dropped]:
         """The next few messages. After the last of them, raises RunEnded."""
 
 

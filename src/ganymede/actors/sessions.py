@@ -76,7 +76,9 @@ class SessionsActor:
         if after.path != before.path and self._at(after.path):
             raise Conflict(f"Another session has the path {after.path!r}.")
         if mail.kernel:
-            after = evolve(after, kernel=await self._get_kernel(mail.kernel, place_of(after.path, after.name)))
+            after = evolve(
+                after, kernel=await self._get_kernel(mail.kernel, place_of(after.path, after.name))
+            )
         self._sessions[after.id] = after
         await self._place_kernel_of(after)
         if not any(session.kernel is before.kernel for session in self._sessions.values()):

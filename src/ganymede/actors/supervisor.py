@@ -45,7 +45,9 @@ class Supervisor:
                 mail.answer.give([kernel for kernel in self._kernels.values() if not kernel.is_dead])
             case Judge():
                 tally = self._tallies[mail.kernel_id]
-                verdict = policy.judge(self._services.policy, tally, lost=mail.lost, ready_secs=mail.ready_secs)
+                verdict = policy.judge(
+                    self._services.policy, tally, lost=mail.lost, ready_secs=mail.ready_secs
+                )
                 self._tallies[mail.kernel_id] = verdict.tally
                 mail.answer.give(verdict)
             case Forgive():

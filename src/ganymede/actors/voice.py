@@ -39,16 +39,19 @@ class Voice:
         return self._say("iopub", "error", failure.to_json(), request)
 
     def reply(self, request: Message, content: Json) -> Message:
-        return self._say(request.channel, request.msg_type.removesuffix("request") + "reply", content, request)
+        return self._say(
+            request.channel, request.msg_type.removesuffix("request") + "reply", content, request
+        )
+
+    def notice(self, text: str, request: Message | None) -> Message:
+        """A line on stderr, in the request's cell."""
+        return self._say("iopub", "stream", {"name": "stderr", "text": f"\n[{text}]\n"}, request)
 
     def gap_notice(self, gap: Gap) -> Message:
-        return self.notice(gap.last_dropped, f"{gap.count} messages were dropped: this client fell behind.")
-
-    def notice(self, beside: Message, text: str) -> Message:
-        """A line on stderr, in the cell that `beside` belongs to."""
-        notice = self._say("iopub", "stream", {"name": "stderr", "text": f"\n[{text}]\n"}, None)
+        notice = self.notice(f"{gap.count} messages were dropped: this client fell behind.", None)
+        like = gap.sample
         return notice._replace(
-            parent_header=beside.parent_header, parent_id=beside.parent_id, parent_type=beside.parent_type
+            parent_header=like.parent_header, parent_id=like.parent_id, parent_type=like.parent_type
         )
 
     def _say(self, channel: str, msg_type: str, content: Json, parent: Message | None) -> Message:

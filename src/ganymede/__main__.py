@@ -1,0 +1,3 @@
+from ganymede.cli import main
+
+main(prog_name="ganymede")

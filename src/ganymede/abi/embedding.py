@@ -1,0 +1,111 @@
+"""The Python embedding API. ganymede.h states the contract in full, and it holds here too."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, Self
+
+from attrs import frozen
+
+from ganymede.abi.server_thread import ServerThread
+from ganymede.backends.inbox import Delivery, PythonInbox
+from ganymede.config import Config, read_config
+from ganymede.protocol.errors import Refusal
+
+__all__ = ["Delivery", "Host", "Refusal", "Server", "start"]
+
+Document = Mapping[str, Any] | str | bytes
+"""A JSON object, or its text."""
+
+
+class Host(Protocol):
+    """Runs one kind of kernel. It is called on the server's thread, and must not block.
+
+    It may also have `release(self)`, which is called once, as the server stops.
+    """
+
+    def start(self, kernel_id: str, launch: dict[str, Any], /) -> int | None:
+        """Begin a run. To fail the launch, raise, or return a nonzero number."""
+
+    def send(self, kernel_id: str, channel: str, message: dict[str, Any], /) -> None:
+        """A message for the kernel, on "shell", "control" or "stdin"."""
+
+    def stop(self, kernel_id: str, /) -> None:
+        """End the run now."""
+
+
+def start(**config: object) -> "Server":
+    """Starts a server on its own thread, and returns once it listens. Raises Refusal for a bad setting."""
+    return Server(read_config({"port": 0} | config)).listen()
+
+
+class Server:
+    """Every method may be called from any thread."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._inbox = PythonInbox()
+
+    def listen(self, kernels: Sequence[tuple[Document, Host]] = ()) -> Self:
+        registrations = [(_as_json(spec), _PythonCallbacks(host)) for spec, host in kernels]
+        self._thread = ServerThread(self._config, self._inbox, registrations)
+        return self
+
+    @property
+    def url(self) -> str:
+        """With the token, as in http://127.0.0.1:41234/?token=..."""
+        return self._thread.running.url
+
+    @property
+    def is_running(self) -> bool:
+        return self._thread.is_running
+
+    def register(self, spec: Document, host: Host) -> None:
+        """Offers a kind of kernel. `spec` has a kernel.json's keys and a name. Raises Refusal."""
+        for name in ("start", "send", "stop"):
+            if not callable(getattr(host, name, None)):
+                raise Refusal(f"The host has no {name} method.")
+        self._thread.register(_as_json(spec), _PythonCallbacks(host))
+
+    def deliver(self, kernel_id: str, channel: str, message: Document) -> Delivery:
+        """Queues a message from a kernel, and never waits. Prefer the launch's run_id to the kernel's id."""
+        return self._inbox.deliver(kernel_id, channel, _as_json(message))
+
+    def ended(self, kernel_id: str, reason: str | None = None) -> None:
+        """Says that a run ended unasked: "lost" if the platform took it, anything else if it crashed."""
+        self._inbox.ended(kernel_id, reason)
+
+    def stop(self) -> None:
+        """Shuts the kernels down and stops. Not from a callback, nor under a lock that one takes."""
+        self._thread.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+
+@frozen
+class _PythonCallbacks:
+    host: Host
+
+    def start(self, kernel_id: str, launch_json: bytes) -> int:
+        code = self.host.start(kernel_id, json.loads(launch_json))
+        return code if type(code) is int else 0
+
+    def send(self, kernel_id: str, channel: str, msg_json: bytes) -> None:
+        self.host.send(kernel_id, channel, json.loads(msg_json))
+
+    def stop(self, kernel_id: str) -> None:
+        self.host.stop(kernel_id)
+
+    def release(self) -> None:
+        if release := getattr(self.host, "release", None):
+            release()
+
+
+def _as_json(document: Document) -> bytes:
+    if isinstance(document, bytes):
+        return document
+    text = document if isinstance(document, str) else json.dumps(document, ensure_ascii=False)
+    return text.encode("utf-8", "backslashreplace")

@@ -1,0 +1,60 @@
+"""What the server says of itself and its user."""
+
+import getpass
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from ganymede.http.routing import Routes, json_response
+from ganymede.http.site import Site
+from ganymede.protocol import jsontext
+from ganymede.protocol.message import timestamp
+from ganymede.protocol.version import __version__
+
+JUPYTER_SERVER_API = "2.21.0"
+"""Clients compare `version` with jupyter_server's to learn what the API offers."""
+
+routes = Routes()
+
+
+@routes.on("GET", "/api")
+async def version(site: Site, request: Request) -> Response:
+    return json_response({"version": JUPYTER_SERVER_API, "ganymede": __version__})
+
+
+@routes.on("GET", "/api/status")
+async def status(site: Site, request: Request) -> Response:
+    kernels = [kernel.snapshot() for kernel in await site.kernels.list()]
+    return json_response(
+        {
+            "started": timestamp(site.started_at),
+            "last_activity": timestamp(max([site.started_at, *(kernel.last_activity for kernel in kernels)])),
+            "connections": sum(kernel.connections for kernel in kernels),
+            "kernels": len(kernels),
+        }
+    )
+
+
+@routes.on("GET", "/api/me")
+async def me(site: Site, request: Request) -> Response:
+    """There is one user, who may do everything."""
+    asked = jsontext.parse_object(request.query_params.get("permissions", "{}"), '"permissions"')
+    name = _user_name()
+    identity = {
+        "username": name,
+        "name": name,
+        "display_name": name,
+        "initials": name[:1].upper(),
+        "avatar_url": None,
+        "color": None,
+    }
+    return json_response(
+        {"identity": identity, "permissions": {key: jsontext.strings(asked, key) for key in asked}}
+    )
+
+
+def _user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container or a phone may have no account.
+        return "user"

@@ -1,0 +1,131 @@
+"""The ASGI app: the checks that every request passes, then its route, and errors as JSON."""
+
+import logging
+from http import HTTPStatus
+
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import BaseRoute, Router
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ganymede.http import about, channels, events, kernels, kernelspecs, sessions
+from ganymede.http.auth import Auth, Credential
+from ganymede.http.routing import json_response
+from ganymede.http.site import Site
+from ganymede.protocol.errors import Forbidden, NotFound, Refusal
+
+logger = logging.getLogger(__name__)
+
+Headers = list[tuple[bytes, bytes]]
+
+_PUBLIC_PATHS = ("/api",)
+_PREFLIGHT = {
+    "access-control-allow-methods": "GET, POST, PUT, PATCH, DELETE",
+    "access-control-allow-headers": "authorization, content-type, x-xsrftoken, cache-control, pragma",
+    "access-control-max-age": "600",
+}
+
+
+def build_app(site: Site) -> ASGIApp:
+    tables = [
+        about.routes,
+        kernelspecs.routes,
+        kernels.routes,
+        channels.routes,
+        sessions.routes,
+        events.routes,
+    ]
+    if site.config.testing:
+        tables.append(kernels.testing_routes)
+    return Gate(site, [route for table in tables for route in table.bind(site)])
+
+
+class Gate:
+    def __init__(self, site: Site, routes: list[BaseRoute]) -> None:
+        self._site = site
+        self._auth = Auth(site.config, site.port)
+        self._router = Router(routes, redirect_slashes=False, default=_no_route)
+        self._own_folders = {_first_folder(getattr(route, "path")) for route in routes}  # noqa: B009
+        self._static: ASGIApp | None = None
+        if site.config.static_dir:
+            from starlette.staticfiles import StaticFiles
+
+            self._static = StaticFiles(directory=site.config.static_dir, html=True)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        extra_headers: Headers = [(b"x-content-type-options", b"nosniff")]
+        has_answered = False
+
+        async def send_with_headers(event: Message) -> None:
+            nonlocal has_answered
+            has_answered = True
+            if event["type"] == "http.response.start":
+                event["headers"] = [*event.get("headers", ()), *extra_headers]
+            await send(event)
+
+        try:
+            await self._admit(scope, extra_headers)(scope, receive, send_with_headers)
+        except Exception as error:
+            response = _error_response(error)
+            if not has_answered:
+                await response(scope, receive, send_with_headers)
+
+    def _admit(self, scope: Scope, extra_headers: Headers) -> ASGIApp:
+        request = HTTPConnection(scope)
+        self._auth.check_host(request)
+        if origin := self._auth.check_origin(request):
+            extra_headers += _cors_headers(origin)
+            if scope.get("method") == "OPTIONS":
+                return Response(status_code=204, headers=_PREFLIGHT)
+
+        base_url = self._site.config.base_url
+        if scope["path"] + "/" == base_url:
+            return RedirectResponse(str(request.url.replace(scheme="", netloc="", path=base_url)))
+        if not scope["path"].startswith(base_url):
+            raise NotFound(f"This server's routes are under {base_url}")
+        path = scope["path"][len(base_url) - 1 :]
+
+        credential = self._auth.credential(request)
+        if credential is Credential.QUERY:
+            extra_headers += self._auth.login_headers(request)
+        scope["root_path"] = base_url[:-1]
+        if self._static and scope["type"] == "http" and _first_folder(path) not in self._own_folders:
+            return self._static
+
+        path = path.rstrip("/") or "/"
+        if credential is Credential.COOKIE:
+            self._auth.check_xsrf(request)
+        elif credential is None and path not in _PUBLIC_PATHS:
+            raise Forbidden("This needs the server's token: as `Authorization: token ...`, or as ?token=...")
+        scope["path"] = base_url[:-1] + path
+        scope["app"] = self  # With this, starlette raises its errors and does not answer them as text.
+        return self._router
+
+
+async def _no_route(scope: Scope, receive: Receive, send: Send) -> None:
+    raise NotFound(f"There is no route {scope['path']}")
+
+
+def _first_folder(path: str) -> str:
+    return path.split("/")[1]
+
+
+def _cors_headers(origin: str) -> Headers:
+    return [
+        (b"access-control-allow-origin", origin.encode("latin-1")),
+        (b"access-control-allow-credentials", b"true"),
+        (b"access-control-expose-headers", b"location"),
+        (b"vary", b"origin"),
+    ]
+
+
+def _error_response(error: Exception) -> Response:
+    if isinstance(error, Refusal):
+        status, message = error.status, str(error)
+    elif isinstance(error, HTTPException):
+        status, message = error.status_code, error.detail
+    else:
+        logger.error("A request failed", exc_info=error)
+        status, message = 500, "The server failed. Its log has the details."
+    return json_response({"message": message, "reason": HTTPStatus(status).phrase}, status)

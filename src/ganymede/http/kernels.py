@@ -1,0 +1,98 @@
+from starlette.requests import Request
+from starlette.responses import Response
+
+from ganymede.actors.handles import KernelHandle
+from ganymede.actors.messages import KernelSnapshot, Place
+from ganymede.http.routing import Routes, api_path, json_response, no_content, query_number, read_json
+from ganymede.http.site import Site
+from ganymede.protocol import jsontext
+from ganymede.protocol.errors import BadInput
+from ganymede.protocol.jsontext import Json
+from ganymede.protocol.kernelspec import read_env
+from ganymede.protocol.message import timestamp
+
+routes = Routes()
+testing_routes = Routes()
+
+
+def kernel_model(kernel: KernelSnapshot) -> Json:
+    return {
+        "id": kernel.id,
+        "name": kernel.name,
+        "last_activity": timestamp(kernel.last_activity),
+        "execution_state": kernel.state.on_the_wire,
+        "connections": kernel.connections,
+        "lifecycle": lifecycle_model(kernel),
+        "capabilities": kernel.capabilities,
+    }
+
+
+def lifecycle_model(kernel: KernelSnapshot) -> Json:
+    return {
+        "state": kernel.state,
+        "reason": kernel.reason,
+        "run": kernel.run,
+        "crashes": kernel.tally.crashes,
+        "losses": kernel.tally.losses,
+    }
+
+
+async def named_kernel(site: Site, request: Request) -> KernelHandle:
+    return await site.kernels.find(request.path_params["kernel_id"])
+
+
+@routes.on("GET", "/api/kernels")
+async def list_kernels(site: Site, request: Request) -> Response:
+    return json_response([kernel_model(kernel.snapshot()) for kernel in await site.kernels.list()])
+
+
+@routes.on("POST", "/api/kernels")
+async def start_kernel(site: Site, request: Request) -> Response:
+    body = await read_json(request)
+    # As gateways do, we take only KERNEL_* from a caller.
+    env = {name: value for name, value in read_env(body).items() if name.startswith("KERNEL_")}
+    place = Place(api_path(jsontext.optional(body, "path", str) or ""), env=env)
+    spec = await site.kernels.specs.find(jsontext.optional(body, "name", str))
+    kernel = await site.kernels.start(spec, place)
+    location = f"{site.config.base_url}api/kernels/{kernel.id}"
+    return json_response(kernel_model(kernel.snapshot()), 201, {"location": location})
+
+
+@routes.on("GET", "/api/kernels/{kernel_id}")
+async def get_kernel(site: Site, request: Request) -> Response:
+    return json_response(kernel_model((await named_kernel(site, request)).snapshot()))
+
+
+@routes.on("DELETE", "/api/kernels/{kernel_id}")
+async def delete_kernel(site: Site, request: Request) -> Response:
+    await (await named_kernel(site, request)).shut_down()
+    return no_content()
+
+
+@routes.on("POST", "/api/kernels/{kernel_id}/interrupt")
+async def interrupt_kernel(site: Site, request: Request) -> Response:
+    await (await named_kernel(site, request)).interrupt()
+    return no_content()
+
+
+@routes.on("POST", "/api/kernels/{kernel_id}/restart")
+async def restart_kernel(site: Site, request: Request) -> Response:
+    kernel = await named_kernel(site, request)
+    await kernel.restart()
+    return json_response(kernel_model(kernel.snapshot()))
+
+
+@routes.on("GET", "/api/kernels/{kernel_id}/log")
+async def get_log(site: Site, request: Request) -> Response:
+    kernel = await site.kernels.find(request.path_params["kernel_id"], even_if_dead=True)
+    lines = kernel.log_after(query_number(request, "after", 0))
+    return json_response({"lines": [line._asdict() | {"time": timestamp(line.time)} for line in lines]})
+
+
+@testing_routes.on("POST", "/api/testing/kernels/{kernel_id}/end")
+async def end_run(site: Site, request: Request) -> Response:
+    reason = (await read_json(request)).get("reason")
+    if reason not in ("lost", "exited"):
+        raise BadInput('"reason" must be "lost" or "exited"')
+    await (await named_kernel(site, request)).end_run(lost=reason == "lost")
+    return no_content()

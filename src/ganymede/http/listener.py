@@ -1,0 +1,158 @@
+"""Accepts connections and gives them to hypercorn. The only module that knows hypercorn's insides.
+
+It departs from `hypercorn.trio.serve` for these reasons, each of which has a test:
+
+- hypercorn makes its listening socket inheritable, so a host's children would hold the port.
+- It shields writes from cancellation, so a client that stops reading would hold up a stop.
+- It leaves a connection stuck for good if a response comes before a large body has been read.
+- Its websockets write each frame alone, compress on loopback, hide pongs, and report a clean close
+  as a dropped link. So hypercorn vets the handshake, and then the app takes the stream.
+"""
+
+import errno
+import logging
+import socket
+from collections.abc import Awaitable, Callable
+from typing import Any, cast
+
+import trio
+from hypercorn.app_wrappers import ASGIWrapper
+from hypercorn.config import Config as HypercornConfig
+from hypercorn.events import Closed, RawData
+from hypercorn.protocol.ws_stream import WSStream
+from hypercorn.trio.tcp_server import MAX_RECV, TCPServer
+from hypercorn.trio.worker_context import WorkerContext
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ganymede.config import USUAL_PORTS, Config, ConfigError
+
+logger = logging.getLogger(__name__)
+
+STOP_GRACE_SECS = 0.5
+UNREAD_BODY_SECS = 1.0
+KEEP_ALIVE_SECS = 75.0
+HEADERS_LIMIT = 64 * 2**10
+
+TAKE_STREAM = "ganymede.take_stream"
+"""The key, in a websocket's scope, of a function that gives the app the connection's raw stream."""
+
+
+def bind(config: Config) -> socket.socket:
+    family = socket.AF_INET6 if ":" in config.ip else socket.AF_INET
+    ports = USUAL_PORTS if config.port is None else [config.port]
+    for port in ports:
+        try:
+            return socket.create_server((config.ip, port), family=family, backlog=1024)
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE or port == ports[-1]:
+                raise ConfigError(f"Cannot listen on ip {config.ip}, port {port}: {error.strerror}") from None
+    raise AssertionError("there is always a port to try")
+
+
+class Listener:
+    def __init__(self, bound: socket.socket, app: ASGIApp) -> None:
+        self._socket = bound
+        self._app = app
+        self._config = HypercornConfig()
+        self._config.errorlog = logger
+        self._config.include_server_header = False
+        self._config.keep_alive_timeout = KEEP_ALIVE_SECS
+        self._config.h11_max_incomplete_size = HEADERS_LIMIT
+        self._context = WorkerContext(None)
+        self._accepting = trio.CancelScope()
+        self._streams: set[trio.SocketStream] = set()
+        self._finished = trio.Event()
+
+    async def serve(self) -> None:
+        listener = trio.SocketListener(trio.socket.from_stdlib_socket(self._socket))
+        async with trio.open_nursery() as self._connections:
+            with self._accepting:
+                await trio.serve_listeners(self._serve_one, [listener], handler_nursery=self._connections)
+        self._finished.set()
+
+    async def stop(self) -> None:
+        self._accepting.cancel()
+        await self._context.terminated.set()
+        with trio.move_on_after(STOP_GRACE_SECS):
+            await self._finished.wait()
+        for stream in self._streams:
+            stream.socket.close()
+        self._connections.cancel_scope.cancel()
+        await self._finished.wait()
+
+    async def _serve_one(self, stream: trio.SocketStream) -> None:
+        self._streams.add(stream)
+        try:
+            await _Connection(self._app, self._config, self._context, stream).run()
+        except Exception as error:
+            logger.debug("A connection failed: %r", error)
+        finally:
+            self._streams.remove(stream)
+
+
+class _Connection(TCPServer):
+    def __init__(
+        self, app: ASGIApp, config: HypercornConfig, context: WorkerContext, stream: trio.SocketStream
+    ) -> None:
+        super().__init__(ASGIWrapper(cast(Any, self._call_app)), config, context, {}, cast(Any, stream))
+        self._app = app
+        self._socket_stream = stream
+
+    async def _read_data(self) -> None:
+        try:
+            while data := await self._socket_stream.receive_some(MAX_RECV):
+                await self.protocol.handle(RawData(bytes(data)))
+                if self._websocket():
+                    return  # The app answers, and the connection ends when the app does.
+            await self.protocol.handle(RawData(b""))
+        except (trio.ClosedResourceError, trio.BrokenResourceError):
+            pass
+        await self.protocol.handle(Closed())
+
+    def _websocket(self) -> WSStream | None:
+        stream = getattr(self.protocol.protocol, "stream", None)
+        return stream if isinstance(stream, WSStream) else None
+
+    def _take_stream(self) -> trio.SocketStream | None:
+        if not (websocket := self._websocket()):
+            return None
+        websocket.closed = True
+        return self._socket_stream
+
+    async def _call_app(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket":
+            await self._app(scope | {TAKE_STREAM: self._take_stream}, receive, send)  # type: ignore[operator]
+        elif any(name in (b"content-length", b"transfer-encoding") for name, _ in scope["headers"]):
+            body = _Body(receive, send, self._task_group.spawn)
+            await self._app(scope, body.receive, body.send)
+        else:
+            await self._app(scope, receive, send)
+
+
+class _Body:
+    """Discards what the app leaves unread of a request."""
+
+    def __init__(
+        self, receive: Receive, send: Send, spawn: Callable[[Callable[[], Awaitable[None]]], None]
+    ) -> None:
+        self._receive = receive
+        self._send = send
+        self._spawn = spawn
+        self._is_read = False
+
+    async def receive(self) -> Message:
+        event = await self._receive()
+        self._is_read = not event.get("more_body")
+        return event
+
+    async def send(self, event: Message) -> None:
+        if event["type"] == "http.response.start" and not self._is_read:
+            if event["status"] != 413:  # Many clients cannot read an answer until they have sent all.
+                with trio.move_on_after(UNREAD_BODY_SECS):
+                    await self._discard()
+            self._spawn(self._discard)
+        await self._send(event)
+
+    async def _discard(self) -> None:
+        while not self._is_read:
+            await self.receive()

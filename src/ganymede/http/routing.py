@@ -1,0 +1,89 @@
+"""How routes are declared, and how they read and write JSON."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from functools import partial
+from typing import TypeVar
+
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route, WebSocketRoute
+
+from ganymede.http.site import Site
+from ganymede.protocol import jsontext
+from ganymede.protocol.errors import BadInput, TooLarge
+from ganymede.protocol.jsontext import Json
+
+BODY_LIMIT = 512 * 2**20
+
+Handler = TypeVar("Handler", bound=Callable[[Site, Request], Awaitable[Response]])
+SocketHandler = TypeVar("SocketHandler", bound=Callable[[Site, HTTPConnection], Awaitable[None]])
+
+
+class Routes:
+    """A module's handlers. Each takes the site and the request, and raises a Refusal to answer with one."""
+
+    def __init__(self) -> None:
+        self._makers: list[Callable[[Site], BaseRoute]] = []
+
+    def on(self, method: str, path: str) -> Callable[[Handler], Handler]:
+        def add(handler: Handler) -> Handler:
+            self._makers.append(lambda site: Route(path, partial(handler, site), methods=[method]))
+            return handler
+
+        return add
+
+    def websocket(self, path: str) -> Callable[[SocketHandler], SocketHandler]:
+        def add(handler: SocketHandler) -> SocketHandler:
+            self._makers.append(lambda site: WebSocketRoute(path, partial(handler, site)))
+            return handler
+
+        return add
+
+    def bind(self, site: Site) -> Iterator[BaseRoute]:
+        return (make(site) for make in self._makers)
+
+
+def json_response(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(jsontext.dump(value), status, headers, media_type="application/json")
+
+
+def no_content() -> Response:
+    return Response(status_code=204)
+
+
+async def read_body(request: Request, limit: int = BODY_LIMIT) -> bytes:
+    too_large = TooLarge(f"The request's body is over {limit >> 20} MiB.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    chunks, size = [], 0
+    try:
+        async for chunk in request.stream():
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > limit:
+                raise too_large
+    except ClientDisconnect:
+        raise BadInput("The request's body was cut short.") from None
+    return b"".join(chunks)
+
+
+async def read_json(request: Request) -> Json:
+    """An empty body is an empty object."""
+    body = await read_body(request)
+    return jsontext.parse_object(body, "The request's body") if body.strip() else {}
+
+
+def query_number(request: HTTPConnection, name: str, default: int) -> int:
+    try:
+        return int(request.query_params.get(name, default))
+    except ValueError:
+        raise BadInput(f'"{name}" must be a whole number') from None
+
+
+def api_path(text: str) -> str:
+    """A path under root_dir, with no slash at either end."""
+    parts = [part for part in text.split("/") if part not in ("", ".")]
+    if ".." in parts:
+        raise BadInput(f"A path may not contain '..': {text!r}")
+    if not text.isprintable() and ("\0" in text or text != text.encode("utf-8", "replace").decode()):
+        raise BadInput(f"No file can have this name: {text!r}")
+    return "/".join(parts)

@@ -1,0 +1,26 @@
+"""What every route is given."""
+
+import trio
+from attrs import Factory, field, frozen
+
+from ganymede.actors.handles import Kernels, Sessions
+from ganymede.config import Config
+from ganymede.protocol.message import Author
+
+
+@frozen
+class Site:
+    config: Config
+    port: int
+    author: Author
+    kernels: Kernels
+    sessions: Sessions
+    stopping: trio.Event = Factory(trio.Event)
+    started_at: float = field(default=Factory(lambda site: site.author.now(), takes_self=True))
+
+    @property
+    def address(self) -> str:
+        """Where a client on this machine finds the server."""
+        ip = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.config.ip, self.config.ip)
+        host = f"[{ip}]" if ":" in ip else ip
+        return f"http://{host}:{self.port}{self.config.base_url}"

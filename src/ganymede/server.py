@@ -1,0 +1,82 @@
+"""Wiring: builds the backends, the actors and the listener from a config, and takes them down in order."""
+
+import os
+import time
+import uuid
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlencode
+
+import trio
+from attrs import frozen
+
+from ganymede.actors.messages import Place
+from ganymede.actors.services import Location, Services
+from ganymede.actors.sessions import SessionsActor
+from ganymede.actors.supervisor import Supervisor
+from ganymede.backends.inbox import Inbox
+from ganymede.backends.local import LocalKernels
+from ganymede.backends.registered import Callbacks, RegisteredKernels
+from ganymede.config import Config
+from ganymede.http.app import build_app
+from ganymede.http.listener import Listener, bind
+from ganymede.http.site import Site
+from ganymede.protocol.message import Author
+
+
+@frozen
+class Running:
+    site: Site
+    registered: RegisteredKernels
+
+    @property
+    def url(self) -> str:
+        token = self.site.config.token
+        return self.site.address + (f"?{urlencode({'token': token})}" if token else "")
+
+
+@asynccontextmanager
+async def open_server(
+    config: Config, inbox: Inbox, kernels: Sequence[tuple[bytes, Callbacks]] = ()
+) -> AsyncIterator[Running]:
+    """Listens inside the block, with `kernels` registered from the first request. Leaving stops it."""
+    async with AsyncExitStack() as stack:
+        socket = stack.enter_context(bind(config))
+        local = LocalKernels() if config.local_kernels else None
+        if local:
+            stack.push_async_callback(local.aclose)
+        registered = RegisteredKernels(inbox, local, config.default_kernel)
+        stack.callback(registered.release)
+        for spec_json, host in kernels:
+            registered.register(spec_json, host)
+
+        author = Author(lambda: str(uuid.uuid4()), time.time)
+        locate = partial(_locate, config.root_dir)
+        supervisor = Supervisor(Services(registered, registered, registered, config.policy, author, locate))
+        sessions = SessionsActor(supervisor.handle, author.new_id)
+        site = Site(config, socket.getsockname()[1], author, supervisor.handle, sessions.handle)
+        listener = Listener(socket, build_app(site))
+
+        async with trio.open_nursery() as nursery:
+            for task in (inbox.watch, supervisor.live, sessions.live, listener.serve):
+                nursery.start_soon(task)
+            yield Running(site, registered)
+            # Kernels go first, so that their clients are still there to be told.
+            await supervisor.handle.stop()
+            site.stopping.set()
+            await listener.stop()
+            nursery.cancel_scope.cancel()
+
+
+async def _locate(root: Path, place: Place) -> Location:
+    cwd = await trio.to_thread.run_sync(_nearest_folder, root, place.folder) if place.folder else root
+    return Location(str(cwd), str(root / place.notebook) if place.notebook else None)
+
+
+def _nearest_folder(root: Path, folder: str) -> Path:
+    """A notebook's folder may be gone by the time that its kernel restarts."""
+    wanted = Path(os.path.realpath(root / folder))
+    inside = (path for path in (wanted, *wanted.parents) if path.is_relative_to(root))
+    return next(filter(os.path.isdir, inside), root)

@@ -1,0 +1,118 @@
+"""The engine: runs SQL, shows rows as tables, and completes names."""
+
+import contextlib
+import html
+import re
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+ROWS_SHOWN = 1000
+CHARACTERS_SHOWN = 1000
+STEPS_BETWEEN_CHECKS = 100_000
+
+_KEYWORDS = (
+    "ALTER AND AS ASC ATTACH BEGIN BETWEEN BY CASE CAST COMMIT COUNT CREATE CROSS DEFAULT DELETE DESC DISTINCT "
+    "DROP ELSE END EXCEPT EXISTS EXPLAIN FOREIGN FROM GROUP HAVING IN INDEX INNER INSERT INTEGER INTERSECT INTO "
+    "IS JOIN KEY LEFT LIKE LIMIT NOT NULL OFFSET ON OR ORDER OVER PARTITION PRAGMA PRIMARY REAL RECURSIVE "
+    "REFERENCES RETURNING ROLLBACK SELECT SET TABLE TEXT THEN TRIGGER UNION UNIQUE UPDATE USING VALUES VIEW WHEN "
+    "WHERE WITH"
+)
+_COLUMNS = "SELECT name FROM pragma_table_info(?)"
+_COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
+_QUOTED_OR_SEMICOLON = re.compile(rf"""'[^']*'?|"[^"]*"?|`[^`]*`?|\[[^\]]*\]?|{_COMMENT}|;""", re.DOTALL)
+_NOTHING = re.compile(rf"(?>\s|;|{_COMMENT})*+", re.DOTALL)
+
+
+class Database:
+    def __init__(self, is_interrupted: Callable[[], bool]) -> None:
+        self._is_interrupted = is_interrupted
+        self._connection = sqlite3.connect(":memory:", isolation_level=None)
+        self._connection.text_factory = lambda data: data.decode("utf-8", "replace")
+        self._connection.set_progress_handler(is_interrupted, STEPS_BETWEEN_CHECKS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def run(self, code: str) -> Iterator[tuple[dict[str, str], bool]]:
+        """A table for each statement that gives rows, and whether it is the cell's last statement."""
+        statements = list(_split(code))
+        for number, statement in enumerate(statements, 1):
+            if self._is_interrupted():
+                raise sqlite3.OperationalError("interrupted")
+            cursor = self._connection.execute(statement)
+            rows = cursor.fetchmany(ROWS_SHOWN + 1)
+            columns = [column[0] for column in cursor.description or ()]
+            cursor.close()
+            if columns:
+                yield _table(columns, rows), number == len(statements)
+
+    def complete(self, code: str, cursor: int) -> dict[str, Any]:
+        typed = re.split(r"\W", code[:cursor])[-1]
+        names = [*self._schema_names(), *_KEYWORDS.split()]
+        matches = dict.fromkeys(name for name in names if name.lower().startswith(typed.lower()))
+        return {
+            "matches": list(matches),
+            "cursor_start": cursor - len(typed),
+            "cursor_end": cursor,
+            "metadata": {},
+        }
+
+    def _schema_names(self) -> Iterator[str]:
+        tables = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"
+        with contextlib.suppress(sqlite3.Error):  # A view of a table that is gone has no columns to give.
+            for (table,) in self._connection.execute(tables).fetchall():
+                yield table
+                yield from (row[0] for row in self._connection.execute(_COLUMNS, (table,)).fetchall())
+
+
+def is_complete(code: str) -> bool:
+    return "\0" in code or bool(_NOTHING.fullmatch(code)) or sqlite3.complete_statement(_printable(code))
+
+
+def _printable(code: str) -> str:
+    return code.encode("utf-8", "replace").decode()
+
+
+def _split(code: str) -> Iterator[str]:
+    start = 0
+    for token in _QUOTED_OR_SEMICOLON.finditer(code):
+        # A trigger's body has semicolons of its own.
+        if token[0] == ";" and sqlite3.complete_statement(statement := code[start : token.end()]):
+            start = token.end()
+            if not _NOTHING.fullmatch(statement):
+                yield statement
+    if not _NOTHING.fullmatch(code, start):
+        yield code[start:]
+
+
+def _table(columns: list[str], rows: Sequence[Sequence[object]]) -> dict[str, str]:
+    cells = [[_show(value) for value in row] for row in rows[:ROWS_SHOWN]]
+    note = f"Only the first {ROWS_SHOWN} rows are shown." if len(rows) > ROWS_SHOWN else ""
+
+    widths = [max(map(len, column)) for column in zip(columns, *cells, strict=True)]
+    ruled = [columns, ["-" * width for width in widths], *cells]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in ruled]
+
+    def row_of(tag: str, row: list[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
+
+    body = "".join(row_of("td", row) for row in cells)
+    markup = f"<table><thead>{row_of('th', columns)}</thead><tbody>{body}</tbody></table>"
+    return {
+        "text/plain": "\n".join([*lines, note] if note else lines),
+        "text/html": f"{markup}<p>{note}</p>" if note else markup,
+    }
+
+
+def _show(value: object) -> str:
+    if isinstance(value, bytes):
+        value = f"x'{value[:CHARACTERS_SHOWN].hex()}'"
+    text = "NULL" if value is None else str(value)
+    return text if len(text) <= CHARACTERS_SHOWN else text[:CHARACTERS_SHOWN] + "…"
