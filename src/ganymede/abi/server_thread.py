@@ -54,7 +54,8 @@ class ServerThread:
 
         def call() -> None:
             try:
-                done.set_result(function())
+                function()
+                done.set_result(None)
             except Exception as error:
                 done.set_exception(error)
 

@@ -94,7 +94,7 @@ class ZeroMQTransport:
         if self._process.has_exited or socket.closed:
             return False
         parts = [message.header, message.parent_header, message.metadata, message.content]
-        *frames, last = _DELIMITER, self._sign(parts), *parts, *message.buffers
+        *frames, last = [_DELIMITER, self._sign(parts), *parts, *message.buffers]
         try:
             for frame in frames:
                 _send(socket, frame, _NOW_WITH_MORE)

@@ -1,0 +1,68 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+from support.client import Client
+from support.hosts import FakeHost
+from support.programs import build_c, running
+
+import ganymede
+
+settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def private_jupyter_dirs(tmp_path_factory, monkeypatch):
+    """No test reads or writes the user's own Jupyter files."""
+    home = tmp_path_factory.mktemp("jupyter")
+    for name in [name for name in os.environ if name.startswith("JUPYTER")]:
+        monkeypatch.delenv(name)
+    for name in (
+        "JUPYTER_DATA_DIR",
+        "JUPYTER_RUNTIME_DIR",
+        "JUPYTER_CONFIG_DIR",
+        "IPYTHONDIR",
+        "XDG_DATA_HOME",
+    ):
+        monkeypatch.setenv(name, str(home / name.lower()))
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def serve(stack, tmp_path):
+    """Starts a server with a kernel named `fake`. The client has `.server` and `.host`."""
+
+    def serve(**config):
+        server = stack.enter_context(ganymede.start(**{"root_dir": tmp_path, "testing": True} | config))
+        client = stack.enter_context(Client(server.url))
+        client.server, client.host = server, FakeHost(server)
+        server.register({"name": "fake"}, client.host)
+        return client
+
+    return serve
+
+
+@pytest.fixture
+def client(serve):
+    return serve()
+
+
+@pytest.fixture(scope="session")
+def echo_host_program(tmp_path_factory):
+    return build_c("c/echo_host.c", tmp_path_factory.mktemp("c"))
+
+
+@pytest.fixture
+def c_client(stack, echo_host_program, tmp_path):
+    """A client of a compiled C app, whose kernel is named `echo`."""
+    process, url = stack.enter_context(running([echo_host_program, f'{{"root_dir": "{tmp_path}"}}']))
+    client = stack.enter_context(Client(url))
+    client.process = process
+    return client
