@@ -35,7 +35,7 @@ const scenarios = {
       if (msg.content.execution_state === 'restarting') reasons.push(msg.content.reason);
     });
     const reconnected = new Promise(resolve =>
-      kernel.statusChanged.connect((_, status) => status === 'idle' && reasons.length && resolve()),
+      kernel.connectionStatusChanged.connect((_, status) => status === 'connected' && reasons.length && resolve()),
     );
     const first = await run(kernel, 'one');
     const second = await run(kernel, 'lose');

@@ -94,11 +94,11 @@ class ZeroMQTransport:
         if self._process.has_exited or socket.closed:
             return False
         parts = [message.header, message.parent_header, message.metadata, message.content]
-        *frames, last = [_DELIMITER, self._sign(parts), *parts, *message.buffers]
+        frames = [_DELIMITER, self._sign(parts), *parts, *message.buffers]
         try:
-            for frame in frames:
+            for frame in frames[:-1]:
                 _send(socket, frame, _NOW_WITH_MORE)
-            _send(socket, last, _NOW)
+            _send(socket, frames[-1], _NOW)
         except zmq.Again:
             raise CannotSend(f"The kernel has {SEND_QUEUE_MESSAGES} messages that it has not read.") from None
         # The descriptor is edge-triggered, and a send can swallow the edge of an arriving reply.
