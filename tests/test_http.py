@@ -79,7 +79,7 @@ def test_the_log_can_be_followed(client):
     assert [(line["seq"] - seq, line["text"]) for line in lines] == [
         (1, "Run 1 was lost (as a test)"),
         (2, "idle -> restarting (lost)"),
-        (3, "restarting -> starting"),
+        (3, "restarting -> starting (run 2)"),
         (4, "starting -> awaiting_kernel_info"),
         (5, "awaiting_kernel_info -> idle"),
     ]

@@ -10,14 +10,12 @@ from support.stage import settle, staged, wait
 from ganymede.actors.policy import Policy, Tally, judge
 from ganymede.protocol.errors import NotFound, Unavailable
 
-pytestmark = pytest.mark.usefixtures("autojump_clock")
-
 
 def gaps(times):
     return [later - earlier for earlier, later in pairwise(times)]
 
 
-async def test_it_asks_until_the_run_answers():
+async def test_it_asks_until_the_run_answers(autojump_clock):
     async with staged() as stage:
         stage.host.ignores = {"kernel_info_request"}
         await stage.start_kernel()
@@ -30,7 +28,7 @@ async def test_it_asks_until_the_run_answers():
 
 @pytest.mark.parametrize("restart_limit", [0, 5])
 @pytest.mark.parametrize("failure", ["refused", "exited", "lost", "silent"])
-async def test_three_launches_in_all(failure, restart_limit):
+async def test_three_launches_in_all(autojump_clock, failure, restart_limit):
     async with staged(restart_limit=restart_limit, startup_timeout_secs=7) as stage:
         stage.host.ignores = {"kernel_info_request"}
         if failure == "refused":
@@ -46,7 +44,7 @@ async def test_three_launches_in_all(failure, restart_limit):
         assert (client.outcome(request), client.announcements()) == ("error", [("dead", "launch_failed")])
 
 
-async def test_each_restart_has_three_launches_of_its_own():
+async def test_each_restart_has_three_launches_of_its_own(autojump_clock):
     async with staged() as stage:
         stage.host.start_results = [1, 1, 0, 1, 1, 0]
         await stage.start_kernel()
@@ -56,7 +54,7 @@ async def test_each_restart_has_three_launches_of_its_own():
         assert (stage.state, len(stage.started_at)) == ("idle", 6)
 
 
-async def test_crashes_past_the_limit_are_death():
+async def test_crashes_past_the_limit_are_death(autojump_clock):
     async with staged(restart_limit=2) as stage:
         kernel = await stage.start_kernel()
         client = await stage.attach()
@@ -70,7 +68,7 @@ async def test_crashes_past_the_limit_are_death():
 
 
 @pytest.mark.parametrize(("ready_secs", "state"), [(9.99, "dead"), (10, "idle")])
-async def test_ten_seconds_ready_clear_the_count(ready_secs, state):
+async def test_ten_seconds_ready_clear_the_count(autojump_clock, ready_secs, state):
     async with staged(restart_limit=1) as stage:
         await stage.start_kernel()
         await stage.end("exited")
@@ -79,7 +77,7 @@ async def test_ten_seconds_ready_clear_the_count(ready_secs, state):
         assert stage.state == state
 
 
-async def test_a_loss_neither_adds_to_the_count_nor_clears_it():
+async def test_a_loss_neither_adds_to_the_count_nor_clears_it(autojump_clock):
     async with staged(restart_limit=1) as stage:
         await stage.start_kernel()
         await stage.end("exited")
@@ -92,7 +90,7 @@ async def test_a_loss_neither_adds_to_the_count_nor_clears_it():
 
 
 @pytest.mark.parametrize("reason", ["lost", "exited"])
-async def test_a_limit_of_zero_turns_restarts_off(reason):
+async def test_a_limit_of_zero_turns_restarts_off(autojump_clock, reason):
     async with staged(restart_limit=0) as stage:
         await stage.start_kernel()
         client = await stage.attach()
@@ -100,7 +98,7 @@ async def test_a_limit_of_zero_turns_restarts_off(reason):
         assert client.announcements() == [("dead", reason)]
 
 
-async def test_quick_losses_are_spaced_until_a_run_lasts():
+async def test_quick_losses_are_spaced_until_a_run_lasts(autojump_clock):
     async with staged() as stage:
         await stage.start_kernel()
         for _ in range(10):
@@ -119,7 +117,7 @@ def test_endless_losses_do_not_overflow():
 
 @pytest.mark.parametrize("demand", ["execute", "restart"])
 @pytest.mark.parametrize("restart_after_loss", ["now", "on_demand"])
-async def test_demand_ends_the_wait(restart_after_loss, demand):
+async def test_demand_ends_the_wait(autojump_clock, restart_after_loss, demand):
     async with staged(restart_after_loss=restart_after_loss) as stage:
         kernel = await stage.start_kernel()
         client = await stage.attach()
@@ -137,7 +135,7 @@ async def test_demand_ends_the_wait(restart_after_loss, demand):
 
 
 @pytest.mark.parametrize(("reason", "name"), [("lost", "KernelLost"), ("exited", "KernelDied")])
-async def test_requests_in_flight_are_answered_before_restarting(reason, name):
+async def test_requests_in_flight_are_answered_before_restarting(autojump_clock, reason, name):
     async with staged() as stage:
         await stage.start_kernel()
         client, onlooker = await stage.attach(), await stage.attach("onlooker")
@@ -156,7 +154,7 @@ async def test_requests_in_flight_are_answered_before_restarting(reason, name):
         assert stage.host.codes() == ["hang", "2"]
 
 
-async def test_a_request_that_the_ended_run_never_got_runs_on_the_next():
+async def test_a_request_that_the_ended_run_never_got_runs_on_the_next(autojump_clock):
     async with staged() as stage:
         await stage.start_kernel()
         client = await stage.attach()
@@ -171,7 +169,7 @@ async def test_a_request_that_the_ended_run_never_got_runs_on_the_next():
         assert (replies, len(stage.host.codes())) == (["error", "ok"], 1)
 
 
-async def test_held_requests_keep_their_order_and_stale_ones_are_dropped():
+async def test_held_requests_keep_their_order_and_stale_ones_are_dropped(autojump_clock):
     async with staged(restart_after_loss="on_demand") as stage:
         await stage.start_kernel()
         client = await stage.attach()
@@ -186,7 +184,7 @@ async def test_held_requests_keep_their_order_and_stale_ones_are_dropped():
         assert got == [("comm_open", "new"), ("comm_msg", "new"), ("execute_request", None)]
 
 
-async def test_an_interrupt_with_no_ready_run_aborts_only_what_is_held_then():
+async def test_an_interrupt_with_no_ready_run_aborts_only_what_is_held_then(autojump_clock):
     async with staged() as stage:
         stage.host.ignores = {"kernel_info_request"}
         kernel = await stage.start_kernel()
@@ -200,7 +198,7 @@ async def test_an_interrupt_with_no_ready_run_aborts_only_what_is_held_then():
         assert "interrupt_request" not in stage.host.names()
 
 
-async def test_a_requested_restart_is_silent_and_clears_the_count():
+async def test_a_requested_restart_is_silent_and_clears_the_count(autojump_clock):
     async with staged() as stage:
         kernel = await stage.start_kernel()
         await stage.end("exited")
@@ -212,7 +210,7 @@ async def test_a_requested_restart_is_silent_and_clears_the_count():
         assert content_of(stage.host.received, "shutdown_request") == {"restart": True}
 
 
-async def test_a_kernel_that_will_not_shut_down_is_stopped_after_the_grace():
+async def test_a_kernel_that_will_not_shut_down_is_stopped_after_the_grace(autojump_clock):
     async with staged(shutdown_grace_secs=3) as stage:
         stage.host.ignores = {"shutdown_request"}
         await (await stage.start_kernel()).shut_down()
@@ -220,7 +218,7 @@ async def test_a_kernel_that_will_not_shut_down_is_stopped_after_the_grace():
 
 
 @pytest.mark.parametrize(("restart", "state"), [(True, "idle"), (False, "dead")])
-async def test_a_clients_own_shutdown_request_is_no_crash(restart, state):
+async def test_a_clients_own_shutdown_request_is_no_crash(autojump_clock, restart, state):
     async with staged() as stage:
         await stage.start_kernel()
         client = await stage.attach()
@@ -229,7 +227,7 @@ async def test_a_clients_own_shutdown_request_is_no_crash(restart, state):
         assert stage.host.names().count("shutdown_request") == 1
 
 
-async def test_delete_beats_a_restart_under_way():
+async def test_delete_beats_a_restart_under_way(autojump_clock):
     async with staged() as stage:
         stage.host.ignores = {"shutdown_request"}
         kernel = await stage.start_kernel()
@@ -252,7 +250,7 @@ async def test_delete_beats_a_restart_under_way():
         ("execute_request", {"subshell_id": "s"}),
     ],
 )
-async def test_only_the_end_of_the_work_ends_busy(msg_type, options):
+async def test_only_the_end_of_the_work_ends_busy(autojump_clock, msg_type, options):
     async with staged() as stage:
         kernel = await stage.start_kernel()
         client = await stage.attach()
@@ -266,7 +264,7 @@ async def test_only_the_end_of_the_work_ends_busy(msg_type, options):
         assert stage.state == "idle"
 
 
-async def test_a_fault_in_one_actor_ends_only_that_kernel(monkeypatch, caplog):
+async def test_a_fault_in_one_actor_ends_only_that_kernel(autojump_clock, monkeypatch, caplog):
     async with staged() as stage:
         healthy, broken = await stage.start_kernel(), await stage.start_kernel()
         client = await stage.attach()
@@ -279,7 +277,7 @@ async def test_a_fault_in_one_actor_ends_only_that_kernel(monkeypatch, caplog):
         assert await stage.kernels.list() == [healthy]
 
 
-async def test_no_kernel_starts_once_the_supervisor_stops():
+async def test_no_kernel_starts_once_the_supervisor_stops(autojump_clock):
     async with staged() as stage:
         await stage.start_kernel()
         await stage.kernels.stop()
@@ -288,7 +286,7 @@ async def test_no_kernel_starts_once_the_supervisor_stops():
             await stage.start_kernel()
 
 
-async def test_the_last_64_dead_kernels_keep_their_logs():
+async def test_the_last_64_dead_kernels_keep_their_logs(autojump_clock):
     async with staged() as stage:
         kernels = [await stage.start_kernel() for _ in range(65)]
         for kernel in kernels:

@@ -28,7 +28,8 @@ def test_a_client_that_never_reads_does_not_hold_up_a_stop(client, stack):
 def test_an_unread_body_leaves_no_connection_stuck(client):
     assert client.post("api/nothing", content=b"x" * 2**24).status_code == 404
     with socket.create_connection(client.address) as sender:
-        head = f"POST /api/kernels?token={client.token} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {2**29 + 1}\r\n\r\n"
+        head = f"POST /api/kernels?token={client.token} HTTP/1.1\r\nHost: localhost\r\n"
+        head += f"Content-Length: {2**29 + 1}\r\n\r\n"
         sender.sendall(head.encode() + b"x" * 2**16)
         assert sender.recv(12) == b"HTTP/1.1 413"
         port = sender.getsockname()[1]

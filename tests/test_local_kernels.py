@@ -192,7 +192,7 @@ def test_a_kernel_is_private_and_apart(serve, monkeypatch, tmp_path):
 def test_a_message_with_a_wrong_signature_is_dropped(client):
     install_spec("bare", BARE_KERNEL)
     kernel = client.kernel("bare")
-    code = "frames = sign('stream', {'text': 'a'}); frames[-1] = b'{\"text\": \"b\"}'; send(iopub, frames); say('c')"
+    code = "send(iopub, [*sign('stream', {'text': 'a'})[:-1], b'{}']); say('c')"
     assert printed(kernel.run(code)) == "c"
     assert "signature is wrong" in client.log(kernel.id)
 
@@ -211,7 +211,9 @@ def test_a_host_that_ignores_interrupts_does_not_pass_that_on():
         "sh",
         ["sh", "-c", 'python -c "import signal; print(signal.getsignal(2))"; exec "$@"', "-", *BARE_KERNEL],
     )
-    host = "import signal, ganymede; signal.signal(2, signal.SIG_IGN); print(ganymede.start().url, flush=True); input()"
+    host = (
+        "import signal as s, ganymede as g; s.signal(2, s.SIG_IGN); print(g.start().url, flush=True); input()"
+    )
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
     with running([sys.executable, "-c", host], env=env) as (_, url), Client(url) as client:
         assert "default_int_handler" in client.log(client.start_ready("sh"), "stdout")

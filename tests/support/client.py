@@ -14,7 +14,7 @@ from websockets.sync.client import connect
 
 V1 = "v1.kernel.websocket.jupyter.org"
 PARTS = ("header", "parent_header", "metadata", "content")
-PATIENCE = 60
+PATIENCE = 30
 
 
 def eventually(probe):

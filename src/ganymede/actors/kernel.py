@@ -18,7 +18,7 @@ from ganymede.actors.alarms import Alarms
 from ganymede.actors.audience import Audience
 from ganymede.actors.conversation import Conversation
 from ganymede.actors.handles import KernelHandle
-from ganymede.actors.lifecycle import Effect, Event, Phase
+from ganymede.actors.lifecycle import Effect, Event, Phase, State
 from ganymede.actors.log import KernelLog
 from ganymede.actors.mailbox import Answer, Mailbox
 from ganymede.actors.policy import Reason, Tally
@@ -95,7 +95,8 @@ class KernelActor:
             logger.exception("Kernel %s failed", self._id)
             self._explain(Reason.EXITED, f"was ended by an error in the server: {error!r}")
             self._relay.settle(self._failure)
-            self._enter(Phase.DEAD)
+            previous, self._phase = self._phase, Phase.DEAD
+            self._record_transition(previous)
             self._bury()
         finally:
             self._mailbox.close(self._gone())
@@ -278,22 +279,26 @@ class KernelActor:
 
     def _fire(self, event: Event) -> None:
         edge = lifecycle.step(self._phase, event)
-        self._runs += Effect.LAUNCH in edge.effects
-        self._enter(edge.target)
+        self._services.on_edge(self._phase, event)
+        launches = Effect.LAUNCH in edge.effects
+        self._runs += launches
+        previous, self._phase = self._phase, edge.target
+        if launches or edge.target.state is not previous.state:
+            self._record_transition(previous)
         for effect in edge.effects:
             self._carry_out(effect)
 
-    def _enter(self, phase: Phase) -> None:
-        previous, self._phase = self._phase, phase
-        if phase.state is previous.state and previous is not Phase.NEW:
-            return
-        text = f"{previous.state} -> {phase.state}"
-        if {previous, phase} == {Phase.IDLE, Phase.BUSY}:
+    def _record_transition(self, previous: Phase) -> None:
+        state = self._phase.state
+        text = f"{previous.state} -> {state}" if state is not previous.state else str(state)
+        if {previous, self._phase} == {Phase.IDLE, Phase.BUSY}:
             self._log.write_routine(text)
-        elif phase in (Phase.RECOVERING, Phase.RESTARTING, Phase.STOPPING, Phase.DEAD):
+        elif state is State.STARTING:
+            self._log.write("lifecycle", f"{text} (run {self._runs})")
+        elif state in (State.RESTARTING, State.STOPPING, State.DEAD):
             self._log.write("lifecycle", f"{text} ({self._reason})")
         else:
-            self._log.write("lifecycle", "starting" if previous is Phase.NEW else text)
+            self._log.write("lifecycle", text)
         if self._services.transitions.has_listeners:
             self._services.transitions.publish(m.Transition(previous.state, self._snapshot()))
 
@@ -385,9 +390,8 @@ class KernelActor:
         self._task.kill(ending)
 
     def _announce(self, state: str) -> None:
-        self._audience.tell_all(
-            self._voice.status(state, reason=str(self._reason), detail=self._failure.text)
-        )
+        details = {"reason": self._reason, "detail": self._failure.text, "run": self._runs}
+        self._audience.tell_all(self._voice.status(state, None, **details))
 
     def _bury(self) -> None:
         self._relay.fail_held(self._failure)

@@ -5,7 +5,7 @@ import logging
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import trio
 from attrs import field, frozen
@@ -72,6 +72,7 @@ class Mailbox(Generic[M]):
         self._senders = ParkingLot()
         self._receiver = ParkingLot()
         self._closed: Refusal | None = None
+        self._in_hand: Answer[Any] | None = None
 
     @property
     def is_closed(self) -> bool:
@@ -103,7 +104,9 @@ class Mailbox(Generic[M]):
         if not self._mail:
             return None
         self._senders.unpark_all()
-        return self._mail.popleft()
+        message = self._mail.popleft()
+        self._in_hand = message.answer if isinstance(message, Ask) else None
+        return message
 
     async def serve(self, handle: Callable[[M], Awaitable[None]]) -> None:
         """Handles mail until cancelled. A refusal goes to the asker, and a fault spoils only its message."""
@@ -118,16 +121,15 @@ class Mailbox(Generic[M]):
                 except Exception as error:
                     logger.exception("Failed to handle %s", type(message).__name__)
                     self._refuse(message, Fault(f"The server failed: {error!r}"))
-                except BaseException:
-                    self._refuse(message, _STOPPING)
-                    raise
                 del message  # It may be large, and the next may be long in coming.
         finally:
             self.close(_STOPPING)
 
     def close(self, refusal: Refusal) -> deque[M]:
-        """Returns the mail that was never received, its asks refused."""
+        """Returns the mail that was never received, its asks refused, as is one still in hand."""
         self._closed = refusal
+        if self._in_hand:
+            self._in_hand.refuse(refusal)
         unread, self._mail = self._mail, deque()
         for message in unread:
             self._refuse(message, refusal)

@@ -55,7 +55,7 @@ class RunTask:
         location = await services.locate(place)
         await trio.lowlevel.checkpoint_if_cancelled()
         env = {**place.env, "JPY_SESSION_NAME": location.notebook} if location.notebook else place.env
-        launch = Launch(kernel_id, services.author.new_id(), spec, location.cwd, env, self._log.write)
+        launch = Launch(kernel_id, f"{kernel_id}.{self.number}", spec, location.cwd, env, self._log.write)
         async with services.provisioner.launch(launch) as run, services.transports.connect(run) as transport:
             await self._mailbox.tell(Launched(self.number, run, transport))
             while True:

@@ -6,6 +6,7 @@ from attrs import Factory, frozen
 
 from ganymede.actors.backlog import BACKLOG_LIMIT
 from ganymede.actors.broadcast import Broadcast
+from ganymede.actors.lifecycle import Event, Phase
 from ganymede.actors.messages import Place, Transition
 from ganymede.actors.policy import Policy
 from ganymede.actors.seams import KernelspecSource, Provisioner, TransportFactory
@@ -30,5 +31,6 @@ class Services:
     policy: Policy
     author: Author
     locate: Callable[[Place], Awaitable[Location]]
+    on_edge: Callable[[Phase, Event], None] = lambda phase, event: None
     backlog_limit: int = BACKLOG_LIMIT
     transitions: Broadcast[Transition] = Factory(lambda: Broadcast(TRANSITIONS_BUFFERED))

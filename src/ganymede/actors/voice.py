@@ -32,7 +32,7 @@ class Voice:
     def request(self, channel: str, msg_type: str, content: Json) -> Message:
         return self.author.write(channel, msg_type, content, session=self.own_session)
 
-    def status(self, state: str, parent: Message | None = None, **details: str) -> Message:
+    def status(self, state: str, parent: Message | None = None, **details: object) -> Message:
         return self._say("iopub", "status", {"execution_state": state, **details}, parent)
 
     def error(self, request: Message, failure: Failure) -> Message:
