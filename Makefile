@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: run test lint setup
+.PHONY: run test lint design setup
 
 run: setup
 	$(BIN)/ganymede serve $(ARGS)
@@ -15,6 +15,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+design: setup
+	$(BIN)/python -m ganymede.sim.diagram design/lifecycle.md
 
 setup: $(UV)
 	$(UV) sync --quiet --locked --all-extras --python $(PYTHON)

@@ -56,7 +56,7 @@ class KernelActor:
         services: Services,
         tell_supervisor: Callable[[m.Judge | m.Forgive], Awaitable[None]],
     ) -> None:
-        self._id = services.author.new_id()
+        self._id = services.new_kernel_id()
         self._spec = spec
         self._place = place
         self._services = services
@@ -156,7 +156,7 @@ class KernelActor:
                 self._explain(Reason.CULLED, f"was shut down after {self._policy.cull_idle_secs:g} s idle")
                 self._fire(Event.CULL)
             case Alarm.OWED_IDLE:
-                self._relay.give_owed_idles()
+                self._relay.chase_idles()
             case Alarm.AWAY_CLIENT:
                 self._audience.forget_overdue()
 

@@ -3,6 +3,7 @@
 It belongs to the kernel's actor, which tells it when a run opens and ends. Nothing here waits.
 """
 
+import contextlib
 import math
 from collections import deque
 
@@ -13,6 +14,7 @@ from ganymede.actors.log import KernelLog
 from ganymede.actors.requests import RecentIds, Request, RequestBook
 from ganymede.actors.seams import CannotSend, Dropped, Transport
 from ganymede.actors.voice import Failure, Voice
+from ganymede.actors.workload import Workload
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Message
 
@@ -30,8 +32,7 @@ class Relay:
         self._held_executes = 0
         self._held_comms: set[str] = set()
         self._a_run_has_ended = False
-        self._working: set[Request] = set()
-        self._is_handling_comm = False
+        self._workload = Workload()
         self._owed_idle: dict[Request, None] = {}
         self._given_idle = RecentIds()
         self._recent_streams: deque[Message] = deque(maxlen=STREAMS_KEPT)
@@ -39,7 +40,7 @@ class Relay:
 
     @property
     def is_working(self) -> bool:
-        return bool(self._working) or self._is_handling_comm
+        return self._workload.is_working
 
     @property
     def holds_an_execute(self) -> bool:
@@ -48,7 +49,8 @@ class Relay:
     @property
     def idle_owed_at(self) -> float:
         """A reply can overtake its request's output, so the wait for idle counts from the last of either."""
-        return self._heard_at + IDLE_OWED_AFTER_SECS if self._owed_idle else math.inf
+        is_owed = self._owed_idle or self._workload.needs_check
+        return self._heard_at + IDLE_OWED_AFTER_SECS if is_owed else math.inf
 
     # From clients
 
@@ -121,7 +123,10 @@ class Relay:
         if message.parent_id in self._book.of_ended_runs.ids:
             return
         self._voice.kernel_session = message.session
-        if message.channel == "iopub":
+        if message.parent_id == self._workload.check_id:
+            if message.channel == "shell":
+                self._workload.finish_check()
+        elif message.channel == "iopub":
             self._publish(message)
         elif message.channel == "stdin":
             asker = self._book.sent.get(message.parent_id)
@@ -159,16 +164,14 @@ class Relay:
             if state == "idle":
                 request.is_idle = True
                 self._note_progress(request)
-            elif request.is_work and not request.is_replied and not request.is_idle:
-                self._working.add(request)
-        elif status.parent_type in ("comm_open", "comm_msg", "comm_close"):
-            self._is_handling_comm = state == "busy"
+            else:
+                self._workload.begin(request)
+        else:
+            self._workload.note_other_status(status, is_busy=state == "busy")
         return True
 
     def _note_progress(self, request: Request) -> None:
-        self._working.discard(request)
-        if request.is_work:
-            self._is_handling_comm = False
+        self._workload.end(request)
         if not request.is_idle:
             self._owed_idle[request] = None
         elif request.is_replied:
@@ -177,12 +180,17 @@ class Relay:
             if request.is_execute:
                 self._recent_streams.clear()
 
-    def give_owed_idles(self) -> None:
+    def chase_idles(self) -> None:
         """A client waits for ever on a reply that no idle follows."""
         for request in self._owed_idle:
             self._given_idle.add(request.message.msg_id)
             self._end(request, None)
         self._owed_idle.clear()
+        if self._workload.needs_check:
+            check = self._workload.write_check(self._voice)
+            with contextlib.suppress(CannotSend):
+                if self._transport:
+                    self._transport.send(check)
 
     # From the lifecycle
 
@@ -210,8 +218,7 @@ class Relay:
         for request in unanswered:
             self._end(request, failure if request is running else None)
         self._audience.close_prompts()
-        self._working.clear()
-        self._is_handling_comm = False
+        self._workload = Workload()
         self._owed_idle.clear()
         self._given_idle = RecentIds()
         self._recent_streams.clear()

@@ -31,6 +31,7 @@ class Services:
     policy: Policy
     author: Author
     locate: Callable[[Place], Awaitable[Location]]
+    new_kernel_id: Callable[[], str] = Factory(lambda self: self.author.new_id, takes_self=True)
     on_edge: Callable[[Phase, Event], None] = lambda phase, event: None
     backlog_limit: int = BACKLOG_LIMIT
     transitions: Broadcast[Transition] = Factory(lambda: Broadcast(TRANSITIONS_BUFFERED))

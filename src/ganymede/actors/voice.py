@@ -29,8 +29,10 @@ class Voice:
     kernel_session: str
     """JupyterLab abandons a message once one from another session follows, so we borrow the kernel's."""
 
-    def request(self, channel: str, msg_type: str, content: Json) -> Message:
-        return self.author.write(channel, msg_type, content, session=self.own_session)
+    def request(self, channel: str, msg_type: str, content: Json, subshell_id: object = None) -> Message:
+        return self.author.write(
+            channel, msg_type, content, session=self.own_session, subshell_id=subshell_id
+        )
 
     def status(self, state: str, parent: Message | None = None, **details: object) -> Message:
         return self._say("iopub", "status", {"execution_state": state, **details}, parent)

@@ -4,7 +4,7 @@ import importlib
 
 import click
 
-_COMMANDS = {"serve": "serve", "abi": "abi"}
+_COMMANDS = {"serve": "serve", "abi": "abi", "simulate": "simulate"}
 
 
 class _LazyGroup(click.Group):

@@ -39,10 +39,10 @@ def with_config(**defaults: object) -> Callable[[Command], Command]:
     return decorate
 
 
-def option_for(key: "attrs.Attribute[Any]") -> Callable[[Command], Command]:
+def option_for(key: "attrs.Attribute[Any]", show_default: bool = True) -> Callable[[Command], Command]:
     flag = key.name.replace("_", "-")
     meaning = key.metadata["meaning"]
-    if isinstance(key.default, str | int | float | Path) and key.type is not bool:
+    if show_default and isinstance(key.default, str | int | float | Path) and key.type is not bool:
         meaning += f"  [default: {key.default}]"
     if key.type is bool:
         return click.option(f"--{flag}/--no-{flag}", default=None, help=meaning)

@@ -44,6 +44,10 @@ class Message(NamedTuple):
         content: Json = json.loads(self.content.decode())
         return content
 
+    def read_parent_header(self) -> Json:
+        parent_header: Json = json.loads(self.parent_header.decode())
+        return parent_header
+
     def read_metadata(self) -> Json:
         metadata: Json = json.loads(self.metadata.decode())
         return metadata
@@ -125,9 +129,10 @@ class Author:
         session: str,
         parent: Message | None = None,
         metadata: Json | None = None,
+        subshell_id: object = None,
     ) -> Message:
         msg_id = self.new_id()
-        header = {
+        header: Json = {
             "msg_id": msg_id,
             "msg_type": msg_type,
             "session": session,
@@ -135,6 +140,8 @@ class Author:
             "version": PROTOCOL_VERSION,
             "date": timestamp(self.now()),
         }
+        if subshell_id is not None:
+            header["subshell_id"] = subshell_id
         parts = (
             jsontext.dump(header),
             parent.header if parent else b"{}",

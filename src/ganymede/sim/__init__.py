@@ -1,0 +1,1 @@
+"""The production actors under a virtual clock, against scripted hosts and clients."""

@@ -1,0 +1,122 @@
+"""The restart rules, restated from the manual and judged from the outside.
+
+The numbers are written out again on purpose: sharing the policy's would share its mistakes.
+"""
+
+import math
+
+from attrs import Factory, define
+
+from ganymede.sim.checks.terms import Story, require
+from ganymede.sim.history import Entry, Saw
+
+
+@define
+class Life:
+    """What was seen of one run."""
+
+    launched: Entry
+    ready_at: float | None = None
+    ended_unasked: Entry | None = None
+    true_reasons: list[str] = Factory(list)
+
+
+def check(story: Story) -> None:
+    lives = _lives(story)
+    restarts = story.times_asked("restart", "shutdown_request(restart)")
+    _check_reasons(story, lives, restarts)
+    _check_launches(story, lives, restarts)
+    _check_deaths(story, lives, restarts)
+
+
+def _lives(story: Story) -> list[Life]:
+    lives: list[Life] = []
+    for state in story.all(Saw.STATE):
+        if state.run > len(lives):
+            lives.append(Life(state))
+        if state.what == "idle" and lives[-1].ready_at is None:
+            lives[-1].ready_at = state.time
+        elif state.reason in ("lost", "exited"):
+            lives[-1].ended_unasked = state
+    for ended in story.all(Saw.ENDED):
+        lives[ended.run - 1].true_reasons.append(ended.what)
+    for life in lives:
+        for reason in ("lost", "exited"):
+            if life.ended_unasked and life.ended_unasked.time in story.times_asked(
+                f"end the run as {reason}"
+            ):
+                life.true_reasons.append(reason)
+    return lives
+
+
+def _check_reasons(story: Story, lives: list[Life], restarts: list[float]) -> None:
+    rule = "A run's end carries the reason that the app gave"
+    for life in lives:
+        if end := life.ended_unasked:
+            require(end.reason in life.true_reasons, rule, end)
+            require(life.ready_at is not None, "A run that was never ready is a failed launch", end)
+    for status in story.all(Saw.RESTARTING):
+        end = lives[status.run - 1].ended_unasked
+        require(end and end.what == "restarting", "Only a run that ended unasked sends restarting", status)
+        require(end and end.reason == status.what, rule, status)
+    for error in story.all(Saw.ERROR):
+        if error.what == "KernelLost":
+            require(any("lost" in life.true_reasons for life in lives), rule, error)
+    deletes = story.times_asked("delete", "change kernel", "shutdown_request", "stop the server")
+    for state in story.all(Saw.STATE):
+        if state.reason == "requested":
+            asked = state.time in restarts if state.what == "restarting" else min(deletes) <= state.time
+            require(asked, "Only what was requested is called requested", state)
+
+
+def _check_launches(story: Story, lives: list[Life], restarts: list[float]) -> None:
+    """A restart at the very instant of a launch may have come before or after it, so we count both ways."""
+    fewest = most = 0
+    previous: Life | None = None
+    for life in lives:
+        at = life.launched.time
+        if previous is None or previous.ready_at is not None:
+            fewest = most = 1
+        else:
+            since = previous.launched.time
+            fewest = 1 if any(since <= time <= at for time in restarts) else fewest + 1
+            most = 1 if any(since < time < at for time in restarts) else most + 1
+            require(fewest <= 3, "There is never a fourth launch", life.launched)
+            require(fewest == 1 or at - since >= (0.5, 2)[fewest - 2], "Launches are spaced", life.launched)
+        previous = life
+    if (last := story.all(Saw.STATE)[-1]).reason == "launch_failed":
+        require(most >= 3, "A kernel gets three launches", last)
+
+
+def _check_deaths(story: Story, lives: list[Life], restarts: list[float]) -> None:
+    limit = story.settings.restart_limit
+    crashes: list[float] = []
+    losses: list[float] = []
+    for life, following in zip(lives, [*lives[1:], None], strict=True):
+        if not (end := life.ended_unasked) or life.ready_at is None:
+            continue
+        forgiven_at = max((time for time in restarts if time < end.time), default=-1)
+        lasted = end.time - life.ready_at
+        crashes = [time for time in crashes if time > forgiven_at and lasted < 10]
+        losses = [time for time in losses if time > forgiven_at and lasted < 60]
+        if end.reason == "exited":
+            crashes.append(end.time)
+            require(len(crashes) <= limit or end.what == "dead", "Crashes never pass the limit", end)
+            require(len(crashes) > limit or end.what != "dead", "Only crashes in a row count", end)
+            wait = 0.0
+        else:
+            require((end.what == "dead") == (limit == 0), "A loss is survived unless restarts are off", end)
+            wait = min(0.125 * 2.0 ** min(len(losses), 10), 30) if losses else 0
+            wait = math.inf if story.settings.restart_after_loss == "on_demand" else wait
+            losses.append(end.time)
+        if following:
+            _check_wait(story, end, following.launched, wait, restarts)
+
+
+def _check_wait(story: Story, end: Entry, launched: Entry, wait: float, restarts: list[float]) -> None:
+    require(launched.time <= end.time + wait, "A relaunch comes when it is due", launched)
+    demands = [*restarts, *story.times_asked("execute_request"), *story.times_asked("run cells", "restore")]
+    on_demand = launched.time in demands
+    require(launched.time == end.time + wait or on_demand, "Only demand ends the wait after a loss", launched)
+    asked_meanwhile = any(end.time < time < launched.time for time in story.times_asked("execute_request"))
+    require(not asked_meanwhile, "Demand ends the wait after a loss", launched)

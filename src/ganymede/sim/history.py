@@ -1,0 +1,72 @@
+"""What hosts, clients and callers did and saw, in order. The checker knows nothing else."""
+
+from enum import Enum
+from typing import NamedTuple
+
+import trio
+
+
+class Saw(Enum):
+    """Each value is who the entry is about, and how it reads."""
+
+    START = "app", "is told to start run {run}"
+    REFUSE = "app", "refuses to start run {run}"
+    SEND = "app", "is sent {what} {id}"
+    INFO = "app", "answers kernel_info_request for run {run}"
+    BEGIN = "app", "begins {what} cell {id}"
+    PRINT = "app", "prints line {number} of {id}"
+    FINISH = "app", "answers {id}: {what}"
+    LATE = "app", "delivers {what} late, for run {run}"
+    ENDED = "app", "reports that run {run} ended: {what}"
+    STOP = "app", "is told to stop run {run}"
+    RELEASE = "app", "is released"
+    ATTACH = "{client}", "connects"
+    LEAVE = "{client}", "{what}"
+    SUBMIT = "{client}", "sends {what} {id}"
+    OUTPUT = "{client}", "gets line {number} of {id}"
+    GAP = "{client}", "is told that {number} messages were dropped"
+    PROMPT = "{client}", "is asked for input by {id}"
+    ERROR = "{client}", "gets {what} in {id}"
+    REPLY = "{client}", "gets the reply to {id}: {what}"
+    IDLE = "{client}", "gets idle for {id}"
+    RESTARTING = "{client}", "gets status restarting, reason {what}"
+    DEAD = "{client}", "gets status dead, reason {what}"
+    CALL = "caller", "asks to {what}"
+    RETURN = "caller", "has its answer to {what}: {id}"
+    STATE = "server", "{what} (run {run}{why})"
+    FAULT = "server", "FAILS: {what}"
+    HEAL = "-", "the faults stop"
+    SETTLED = "-", "all should have settled by now"
+
+
+class Entry(NamedTuple):
+    time: float
+    saw: Saw
+    kernel: str = ""
+    run: int = 0
+    client: str = ""
+    id: str = ""
+    what: str = ""
+    reason: str = ""
+    number: int = 0
+
+    def __str__(self) -> str:
+        fields = self._asdict() | {"why": f", {self.reason}" if self.reason else ""}
+        who, text = (part.format_map(fields) for part in self.saw.value)
+        return f"{self.time:10.3f}  {self.kernel:<4} {who:<7} {text.rstrip()}"
+
+
+class History(list[Entry]):
+    def note(
+        self,
+        saw: Saw,
+        kernel: str = "",
+        *,
+        run: int = 0,
+        client: str = "",
+        id: str = "",
+        what: str = "",
+        reason: str = "",
+        number: int = 0,
+    ) -> None:
+        self.append(Entry(trio.current_time(), saw, kernel, run, client, id, what, reason, number))

@@ -1,0 +1,29 @@
+"""A history as text for people."""
+
+from collections.abc import Iterator
+
+import attrs
+
+from ganymede.sim.history import Entry, History, Saw
+from ganymede.sim.scenario import Scenario
+
+
+def timeline(scenario: Scenario, history: History) -> Iterator[str]:
+    settings = ", ".join(f"{name} = {value}" for name, value in attrs.asdict(scenario.policy).items())
+    faults = [fault.name.lower().replace("_", " ") for fault, rate in scenario.fault_rates.items() if rate]
+    yield f"Seed {scenario.seed}: {settings}"
+    yield f"The app may suffer: {', '.join(faults) or 'only the losses and crashes shown'}"
+    yield "k1 is a kernel, r1 a request; alpha, beta and gamma are websocket clients; a caller uses HTTP."
+    yield ""
+    yield "   seconds  kernel, who, what"
+    for entry, following in zip(history, [*history[1:], None], strict=True):
+        if not _is_amid_a_flood(entry, following):
+            yield str(entry)
+
+
+def _is_amid_a_flood(entry: Entry, following: Entry | None) -> bool:
+    return (
+        entry.saw in (Saw.PRINT, Saw.OUTPUT)
+        and entry.number > 1
+        and following == entry._replace(number=entry.number + 1)
+    )

@@ -1,0 +1,224 @@
+"""Wires the production actors to the scripted host and clients, and plays a scenario."""
+
+import contextlib
+import itertools
+import logging
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from random import Random
+from typing import assert_never
+
+import trio
+from attrs import Factory, frozen
+
+from ganymede.actors.handles import ChangeSession, KernelHandle, Session
+from ganymede.actors.lifecycle import Event, Phase, State
+from ganymede.actors.messages import Place
+from ganymede.actors.services import Location, Services
+from ganymede.actors.sessions import SessionsActor
+from ganymede.actors.supervisor import Supervisor
+from ganymede.backends.registered import RegisteredKernels
+from ganymede.protocol.errors import Refusal
+from ganymede.protocol.message import Author
+from ganymede.sim.client import ScriptedClient
+from ganymede.sim.determinism import Stuck, run_repeatably
+from ganymede.sim.history import Entry, History, Saw
+from ganymede.sim.host import ScriptedHost
+from ganymede.sim.scenario import TICK, Act, Fault, Scenario, Step, around
+
+SETTLE_SECS = 2000.0
+ENTRY_LIMIT = 200_000
+
+_CLIENT_NAMES = ("alpha", "beta", "gamma")
+
+
+@frozen
+class Outcome:
+    history: History = Factory(History)
+    edges: set[tuple[Phase, Event]] = Factory(set)
+
+
+def play(scenario: Scenario) -> Outcome:
+    outcome = Outcome()
+
+    async def main() -> None:
+        async with trio.open_nursery() as nursery:
+            await World(scenario, outcome, nursery).play()
+            nursery.cancel_scope.cancel()
+
+    try:
+        with _logged_errors_noted(outcome.history):
+            run_repeatably(scenario.seed, main)
+    except (Exception, BaseExceptionGroup, Stuck) as error:
+        last = outcome.history[-1].time if outcome.history else 0
+        outcome.history.append(Entry(last, Saw.FAULT, what=repr(error)))
+    return outcome
+
+
+class World:
+    def __init__(self, scenario: Scenario, outcome: Outcome, nursery: trio.Nursery) -> None:
+        self._scenario = scenario
+        self._history = outcome.history
+        self._nursery = nursery
+        self._disk_dice = Random(f"{scenario.seed} disk")
+        self._ids = itertools.count(1)
+        self._host = ScriptedHost(scenario, self._history, nursery)
+        self._registered = RegisteredKernels(self._host.inbox)
+        self._registered.register(b'{"name": "app"}', self._host)
+        kernel_numbers, other_numbers = itertools.count(1), itertools.count(1)
+        services = Services(
+            specs=self._registered,
+            provisioner=self._registered,
+            transports=self._registered,
+            policy=scenario.policy,
+            author=Author(lambda: f"s{next(other_numbers)}", trio.current_time),
+            new_kernel_id=lambda: f"k{next(kernel_numbers)}",
+            locate=self._locate,
+            on_edge=lambda phase, event: outcome.edges.add((phase, event)),
+            backlog_limit=scenario.backlog_limit,
+        )
+        supervisor = Supervisor(services)
+        sessions = SessionsActor(supervisor.handle, services.author.new_id)
+        nursery.start_soon(supervisor.live)
+        nursery.start_soon(sessions.live)
+        self._kernels, self._sessions = supervisor.handle, sessions.handle
+        self._open: dict[int, Session] = {}
+        self._clients: dict[tuple[str, str], ScriptedClient] = {}
+
+    async def play(self) -> None:
+        await self._nursery.start(self._watch_transitions)
+        for step in self._scenario.steps:
+            if step.pause:
+                await trio.sleep(step.pause)
+            await self._take(step)
+        await trio.sleep(TICK)
+        self._history.note(Saw.HEAL)
+        self._host.heal()
+        for client in self._clients.values():
+            await client.attach()
+        await trio.sleep(SETTLE_SECS)
+        self._history.note(Saw.SETTLED)
+        self._call("", "stop the server", self._stop_server)
+        await trio.sleep(SETTLE_SECS)
+
+    async def _take(self, step: Step) -> None:
+        session = self._open.get(step.notebook)
+        if step.act is Act.STOP_SERVER:
+            self._call("", "stop the server", self._stop_server)
+        elif step.act is Act.LOSE_PAGE:
+            for kernel_id in list(self._host.runs):
+                self._host.end(kernel_id, "lost")
+        elif step.act is Act.OPEN or not session or session.kernel.is_dead:
+            self._call("", f"open notebook {step.notebook}", partial(self._open_session, step.notebook))
+        else:
+            await self._act_on(session, step)
+
+    async def _act_on(self, session: Session, step: Step) -> None:
+        kernel, client = session.kernel, self._client(session.kernel, _CLIENT_NAMES[step.client])
+        match step.act:
+            case Act.ATTACH:
+                await client.attach()
+            case Act.LEAVE:
+                client.leave()
+            case Act.DROP_LINK:
+                client.drop_link()
+            case Act.EXECUTE:
+                await client.send("shell", "execute_request", {"code": step.cell})
+            case Act.COMPLETE:
+                await client.send("shell", "complete_request", {})
+            case Act.COMM:
+                await client.send("shell", "comm_msg", {"comm_id": "widget"})
+            case Act.ASK_RESTART | Act.ASK_SHUTDOWN:
+                await client.send("control", "shutdown_request", {"restart": step.act is Act.ASK_RESTART})
+            case Act.ASK_INTERRUPT:
+                await client.send("control", "interrupt_request", {})
+            case Act.INTERRUPT:
+                self._call(kernel.id, "interrupt", kernel.interrupt)
+            case Act.RESTART:
+                self._call(kernel.id, "restart", kernel.restart)
+            case Act.DELETE:
+                self._call(kernel.id, "delete", kernel.shut_down)
+            case Act.CHANGE_KERNEL:
+                self._call(kernel.id, "change kernel", partial(self._change_kernel, step.notebook, session))
+            case Act.TEST_END:
+                reason = "lost" if step.client else "exited"
+                self._call(
+                    kernel.id, f"end the run as {reason}", partial(kernel.end_run, lost=reason == "lost")
+                )
+            case Act.LOSE | Act.CRASH:
+                self._host.end(kernel.id, "lost" if step.act is Act.LOSE else "exited")
+            case Act.OPEN | Act.LOSE_PAGE | Act.STOP_SERVER:
+                raise AssertionError("these need no kernel")
+            case _:
+                assert_never(step.act)
+
+    def _client(self, kernel: KernelHandle, name: str) -> ScriptedClient:
+        if (kernel.id, name) not in self._clients:
+            self._clients[kernel.id, name] = ScriptedClient(
+                name, kernel, self._history, self._nursery, self._ids
+            )
+        return self._clients[kernel.id, name]
+
+    def _call(self, kernel_id: str, what: str, action: Callable[[], Awaitable[object]]) -> None:
+        number = next(self._ids)
+
+        async def call() -> None:
+            self._history.note(Saw.CALL, kernel_id, what=what, number=number)
+            try:
+                await action()
+                answer = "done"
+            except Refusal as refusal:
+                answer = type(refusal).__name__
+            self._history.note(Saw.RETURN, kernel_id, what=what, id=answer, number=number)
+
+        self._nursery.start_soon(call)
+
+    async def _open_session(self, notebook: int) -> None:
+        spec = await self._registered.find(None)
+        self._open[notebook] = await self._sessions.open(f"{notebook}.ipynb", "", "notebook", spec)
+
+    async def _change_kernel(self, notebook: int, session: Session) -> None:
+        change = ChangeSession(session.id, kernel=await self._registered.find(None))
+        self._open[notebook] = await self._sessions.change(change)
+
+    async def _stop_server(self) -> None:
+        await self._kernels.stop()
+        self._registered.release()
+
+    async def _locate(self, place: Place) -> Location:
+        is_slow = self._host.has(Fault.SLOW_DISK, self._disk_dice) and self._disk_dice.random() < 0.3
+        timeout = self._scenario.policy.startup_timeout_secs
+        await trio.sleep(max(TICK, around(self._disk_dice, timeout)) if is_slow else TICK)
+        return Location("/", place.notebook)
+
+    async def _watch_transitions(self, task_status: trio.TaskStatus[None]) -> None:
+        """As a subscriber to /api/events/subscribe would."""
+        with self._kernels.transitions.listen() as transitions:
+            task_status.started()
+            async for transition in transitions:
+                kernel = transition.kernel
+                has_reason = kernel.state in (State.RESTARTING, State.STOPPING, State.DEAD)
+                reason = str(kernel.reason) if has_reason else ""
+                self._history.note(
+                    Saw.STATE, kernel.id, run=kernel.run, what=kernel.state.value, reason=reason
+                )
+                if len(self._history) > ENTRY_LIMIT:
+                    raise Stuck
+
+
+@contextlib.contextmanager
+def _logged_errors_noted(history: History) -> Iterator[None]:
+    """Actors contain their own faults, and only log them."""
+
+    class Noter(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            history.note(Saw.FAULT, what=f"{record.getMessage()}: {record.exc_info and record.exc_info[1]!r}")
+
+    logger, noter = logging.getLogger("ganymede"), Noter()
+    logger.addHandler(noter)
+    propagates, logger.propagate = logger.propagate, False
+    try:
+        yield
+    finally:
+        logger.removeHandler(noter)
+        logger.propagate = propagates
