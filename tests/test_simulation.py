@@ -48,7 +48,7 @@ def test_a_failure_prints_a_shrunk_history_and_its_replay_command(monkeypatch):
     assert (failure.exit_code, replay.exit_code, whole.exit_code) == (1, 1, 1)
     assert replay.output == report
     assert "restart_limit = 2" in report
-    assert len(report.splitlines()) < 50 < len(whole.output.splitlines())
+    assert len(report.splitlines()) < len(whole.output.splitlines()) / 5
 
 
 def test_an_actor_that_spins_is_a_failure_and_no_hang(monkeypatch):

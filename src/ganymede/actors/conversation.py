@@ -10,14 +10,10 @@ from ganymede.protocol.message import Message
 
 
 class Conversation:
-    """Clients see neither these requests nor what answers them."""
-
     def __init__(self, voice: Voice) -> None:
         self._voice = voice
         self._probes = RecentIds()
         self._farewell_id: str | None = None
-        self.asked = RecentIds()
-        """Of every run, so that an ended run's late answers are still known for ours."""
         self.kernel_info: Json | None = None
 
     def begin_run(self) -> None:
@@ -46,7 +42,6 @@ class Conversation:
 
     def _ask(self, transport: Transport, channel: str, msg_type: str, content: Json) -> str:
         request = self._voice.request(channel, msg_type, content)
-        self.asked.add(request.msg_id)
         with contextlib.suppress(CannotSend):  # A deadline follows each request that matters.
             transport.send(request)
         return request.msg_id

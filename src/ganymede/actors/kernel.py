@@ -173,8 +173,9 @@ class KernelActor:
             if isinstance(message, Dropped):
                 self._relay.announce_drop(message)
                 continue
-            if message.parent_id in self._conversation.asked.ids:
+            if message.parent_id in self._voice.asked.ids:
                 self._conversation.hear(message)
+                self._relay.overhear(message)
             else:
                 self._relay.deliver(message)
             if message.channel != "iopub" or message.msg_type == "status":

@@ -123,10 +123,7 @@ class Relay:
         if message.parent_id in self._book.of_ended_runs.ids:
             return
         self._voice.kernel_session = message.session
-        if message.parent_id == self._workload.check_id:
-            if message.channel == "shell":
-                self._workload.finish_check()
-        elif message.channel == "iopub":
+        if message.channel == "iopub":
             self._publish(message)
         elif message.channel == "stdin":
             asker = self._book.sent.get(message.parent_id)
@@ -136,6 +133,10 @@ class Relay:
             self._audience.tell(request.client, message)
             self._audience.close_prompt(message.parent_id)
             self._note_progress(request)
+
+    def overhear(self, answer_to_ours: Message) -> None:
+        if answer_to_ours.parent_id == self._workload.check_id and answer_to_ours.channel == "shell":
+            self._workload.finish_check()
 
     def announce_drop(self, dropped: Dropped) -> None:
         amount = "Messages may have been" if dropped.count is None else f"{dropped.count} messages were"

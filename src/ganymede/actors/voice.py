@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from attrs import define, frozen
+from attrs import Factory, define, frozen
 
 from ganymede.actors.backlog import Gap
+from ganymede.actors.requests import RecentIds
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Author, Message
 
@@ -28,11 +29,15 @@ class Voice:
     own_session: str
     kernel_session: str
     """JupyterLab abandons a message once one from another session follows, so we borrow the kernel's."""
+    asked: RecentIds = Factory(RecentIds)
+    """Our own requests, to any run. What answers them is not for clients."""
 
     def request(self, channel: str, msg_type: str, content: Json, subshell_id: object = None) -> Message:
-        return self.author.write(
+        request = self.author.write(
             channel, msg_type, content, session=self.own_session, subshell_id=subshell_id
         )
+        self.asked.add(request.msg_id)
+        return request
 
     def status(self, state: str, parent: Message | None = None, **details: object) -> Message:
         return self._say("iopub", "status", {"execution_state": state, **details}, parent)

@@ -10,7 +10,7 @@ from ganymede.cli.options import Command, option_for
 from ganymede.config import Config, ConfigError, read_config
 from ganymede.sim.campaign import ALL_EDGES, judge, run_seeds, shrink
 from ganymede.sim.scenario import Scenario, scenario_of
-from ganymede.sim.timeline import timeline
+from ganymede.sim.timeline import leading_to, timeline
 
 
 def _policy_options(command: Command) -> Command:
@@ -61,6 +61,8 @@ def _replay(scenario: Scenario, shrinks: bool, *last_lines: str) -> NoReturn:
     if violation and shrinks:
         scenario = shrink(scenario, violation.rule)
         history, violation = judge(scenario)
+        assert violation
+        history = leading_to(violation.at, history)
     verdict = f"Broken: {violation}" if violation else "No invariant is broken."
     click.echo("\n".join([*timeline(scenario, history), "", verdict, *last_lines]))
     sys.exit(bool(violation or last_lines))

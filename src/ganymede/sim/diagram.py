@@ -40,7 +40,8 @@ def _lines() -> Iterator[str]:
     for phase, edges in TABLE.items():
         for event in filter(edges.__contains__, Event):
             target, effects = edges[event].target, ", ".join(map(_name, edges[event].effects))
-            yield f"| {_name(phase)} | {_name(event)} | {'' if target is phase else _name(target)} | {effects} |"
+            following = "" if target is phase else _name(target)
+            yield f"| {_name(phase)} | {_name(event)} | {following} | {effects} |"
 
 
 if __name__ == "__main__":

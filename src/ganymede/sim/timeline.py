@@ -21,6 +21,11 @@ def timeline(scenario: Scenario, history: History) -> Iterator[str]:
             yield str(entry)
 
 
+def leading_to(culprit: Entry, history: History) -> History:
+    """Without other kernels, which no rule about one kernel depends on."""
+    return History(entry for entry in history if not culprit.kernel or entry.kernel in (culprit.kernel, ""))
+
+
 def _is_amid_a_flood(entry: Entry, following: Entry | None) -> bool:
     return (
         entry.saw in (Saw.PRINT, Saw.OUTPUT)

@@ -11,9 +11,10 @@ from typing import assert_never
 import trio
 from attrs import Factory, frozen
 
+from ganymede.actors.broadcast import Broadcast
 from ganymede.actors.handles import ChangeSession, KernelHandle, Session
 from ganymede.actors.lifecycle import Event, Phase, State
-from ganymede.actors.messages import Place
+from ganymede.actors.messages import Place, Transition
 from ganymede.actors.services import Location, Services
 from ganymede.actors.sessions import SessionsActor
 from ganymede.actors.supervisor import Supervisor
@@ -27,7 +28,6 @@ from ganymede.sim.host import ScriptedHost
 from ganymede.sim.scenario import TICK, Act, Fault, Scenario, Step, around
 
 SETTLE_SECS = 2000.0
-ENTRY_LIMIT = 200_000
 
 _CLIENT_NAMES = ("alpha", "beta", "gamma")
 
@@ -76,6 +76,7 @@ class World:
             locate=self._locate,
             on_edge=lambda phase, event: outcome.edges.add((phase, event)),
             backlog_limit=scenario.backlog_limit,
+            transitions=_NotedTransitions(self._history),
         )
         supervisor = Supervisor(services)
         sessions = SessionsActor(supervisor.handle, services.author.new_id)
@@ -86,7 +87,6 @@ class World:
         self._clients: dict[tuple[str, str], ScriptedClient] = {}
 
     async def play(self) -> None:
-        await self._nursery.start(self._watch_transitions)
         for step in self._scenario.steps:
             if step.pause:
                 await trio.sleep(step.pause)
@@ -139,7 +139,7 @@ class World:
             case Act.DELETE:
                 self._call(kernel.id, "delete", kernel.shut_down)
             case Act.CHANGE_KERNEL:
-                self._call(kernel.id, "change kernel", partial(self._change_kernel, step.notebook, session))
+                self._call("", "change kernel", partial(self._change_kernel, step.notebook, session))
             case Act.TEST_END:
                 reason = "lost" if step.client else "exited"
                 self._call(
@@ -191,19 +191,21 @@ class World:
         await trio.sleep(max(TICK, around(self._disk_dice, timeout)) if is_slow else TICK)
         return Location("/", place.notebook)
 
-    async def _watch_transitions(self, task_status: trio.TaskStatus[None]) -> None:
-        """As a subscriber to /api/events/subscribe would."""
-        with self._kernels.transitions.listen() as transitions:
-            task_status.started()
-            async for transition in transitions:
-                kernel = transition.kernel
-                has_reason = kernel.state in (State.RESTARTING, State.STOPPING, State.DEAD)
-                reason = str(kernel.reason) if has_reason else ""
-                self._history.note(
-                    Saw.STATE, kernel.id, run=kernel.run, what=kernel.state.value, reason=reason
-                )
-                if len(self._history) > ENTRY_LIMIT:
-                    raise Stuck
+
+class _NotedTransitions(Broadcast[Transition]):
+    """What a subscriber to lifecycle events is told, noted at once so that causes precede effects."""
+
+    has_listeners = True
+
+    def __init__(self, history: History) -> None:
+        super().__init__(capacity=0)
+        self._history = history
+
+    def publish(self, news: Transition) -> None:
+        kernel = news.kernel
+        has_reason = kernel.state in (State.RESTARTING, State.STOPPING, State.DEAD)
+        reason = str(kernel.reason) if has_reason else ""
+        self._history.note(Saw.STATE, kernel.id, run=kernel.run, what=kernel.state.value, reason=reason)
 
 
 @contextlib.contextmanager

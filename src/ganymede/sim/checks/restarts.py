@@ -65,7 +65,11 @@ def _check_reasons(story: Story, lives: list[Life], restarts: list[float]) -> No
     deletes = story.times_asked("delete", "change kernel", "shutdown_request", "stop the server")
     for state in story.all(Saw.STATE):
         if state.reason == "requested":
-            asked = state.time in restarts if state.what == "restarting" else min(deletes) <= state.time
+            asked = (
+                state.time in restarts
+                if state.what == "restarting"
+                else min(deletes, default=math.inf) <= state.time
+            )
             require(asked, "Only what was requested is called requested", state)
 
 

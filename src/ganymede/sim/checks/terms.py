@@ -21,6 +21,7 @@ class Violation(Exception):
     def __init__(self, rule: str, at: Entry) -> None:
         super().__init__(f"{rule}, but:\n{at}")
         self.rule = rule
+        self.at = at
 
 
 def require(holds: object, rule: str, at: Entry) -> None:
