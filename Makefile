@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: run test lint design setup
+.PHONY: run test lint bench soak design setup
 
 run: setup
 	$(BIN)/ganymede serve $(ARGS)
@@ -15,6 +15,12 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: setup
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 design: setup
 	$(BIN)/python -m ganymede.sim.diagram design/lifecycle.md

@@ -62,7 +62,7 @@ async def test_crashes_past_the_limit_are_death(autojump_clock):
             await stage.end("exited")
         assert client.announcements() == [("restarting", "exited")] * 2 + [("dead", "exited")]
         assert await stage.kernels.list() == []
-        assert await stage.kernels.find(kernel.id, even_if_dead=True) is kernel
+        assert (await stage.kernels.find(kernel.id, even_if_dead=True)).snapshot() == kernel.snapshot()
         with pytest.raises(NotFound, match="is dead"):
             await kernel.interrupt()
 

@@ -146,12 +146,7 @@ def a_restart_beats_a_delete(patch):
 
 @planted("No output is lost in silence", "Each request is answered")
 def what_went_into_a_dead_link_is_not_replayed(patch):
-    wrap(
-        patch,
-        Backlog,
-        "open",
-        lambda open_, backlog: (backlog._confirm(backlog._position), open_(backlog))[1],
-    )
+    patch.setattr(Backlog, "_rewind", lambda backlog: backlog._confirm(backlog._position))
 
 
 @planted("No output is lost in silence", "Each request is answered")

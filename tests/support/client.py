@@ -161,9 +161,10 @@ class Channels:
             seen.append(self.receive())
         return seen
 
-    def finish(self, request):
+    def finish(self, request, already=()):
         """What answers the request, up to both its reply and its idle."""
         seen, awaited = [], {"idle", request["header"]["msg_type"].replace("request", "reply")}
+        awaited -= {kind(m) for m in already if answers(m, request)}
         while awaited:
             if answers(received := self.receive(), request):
                 seen.append(received)

@@ -5,7 +5,7 @@ import socket
 
 from wsproto import ConnectionType, WSConnection, events
 
-from support.client import PATIENCE, kind, message
+from support.client import PATIENCE, answers, kind, message
 
 
 class RawSocket:
@@ -45,8 +45,8 @@ class RawSocket:
             elif (text := text + event.data) and event.message_finished:
                 return json.loads(text)
 
-    def until(self, wanted):
+    def until(self, wanted, request=None):
         seen = [self.receive()]
-        while kind(seen[-1]) != wanted:
+        while kind(seen[-1]) != wanted or (request and not answers(seen[-1], request)):
             seen.append(self.receive())
         return seen

@@ -7,6 +7,7 @@ last one's reading ended. Positions count entries from the backlog's beginning.
 from collections import deque
 from collections.abc import Callable
 
+import trio
 from attrs import define
 from trio.lowlevel import ParkingLot
 
@@ -14,6 +15,7 @@ from ganymede.protocol.message import Message
 
 BACKLOG_LIMIT = 64 * 2**20
 BATCH_BYTES = 256 * 2**10
+HANDOVER_SECS = 0.25
 MESSAGE_OVERHEAD = 600  # About what Python spends on a message beyond its bytes.
 
 _OUTPUT_TYPES = frozenset(
@@ -49,6 +51,7 @@ class Backlog:
         self._position = 0
         self._is_finished = False
         self._waiting = ParkingLot()
+        self._begun: Reader | None = None
         self.reader: Reader | None = None
 
     def put(self, message: Message) -> None:
@@ -73,6 +76,11 @@ class Backlog:
 
     def open(self) -> "Reader":
         """A reader that takes the place of any other, and begins with what that one never confirmed."""
+        self.reader = Reader(self)
+        self._waiting.unpark_all()
+        return self.reader
+
+    def _rewind(self) -> None:
         self._position -= len(self._unconfirmed)
         self._unsent.extendleft(reversed(self._unconfirmed))
         self._unsent_bytes += self._unconfirmed_bytes
@@ -82,9 +90,6 @@ class Backlog:
         if self._forgotten:
             self._unsent.appendleft(self._forgotten)
             self._forgotten = None
-        self.reader = Reader(self)
-        self._waiting.unpark_all()
-        return self.reader
 
     def _drop(self, message: Message) -> None:
         last = self._unsent[-1]
@@ -138,7 +143,8 @@ class Reader:
 
     def __init__(self, backlog: Backlog) -> None:
         self._backlog = backlog
-        self.position = backlog._position
+        self._closed = trio.Event()
+        self.position = 0
         """Just past the last message taken."""
 
     @property
@@ -152,6 +158,8 @@ class Reader:
         has to wait, and a cancelled call has taken nothing.
         """
         backlog = self._backlog
+        if backlog._begun is not self:
+            await self._begin()
         while self.is_current and not backlog._unsent and not backlog._is_finished:
             await backlog._waiting.park()
         if not self.is_current:
@@ -162,8 +170,21 @@ class Reader:
 
     def confirm(self, position: int) -> None:
         """The client has read everything before this position."""
-        if self.is_current:
+        if self._backlog._begun is self:
             self._backlog._confirm(min(position, self.position))
+
+    def close(self) -> None:
+        self._closed.set()
+
+    async def _begin(self) -> None:
+        """A new connection can overtake the old one's close frame, which says how far the client read."""
+        backlog = self._backlog
+        if backlog._begun and not backlog._begun._closed.is_set():
+            with trio.move_on_after(HANDOVER_SECS):
+                await backlog._begun._closed.wait()
+        if self.is_current:
+            backlog._begun = self
+            backlog._rewind()
 
 
 def _stub(message: Message) -> Message:

@@ -43,6 +43,7 @@ class KernelHandle:
         try:
             yield reader
         finally:
+            reader.close()
             with trio.CancelScope(shield=True):
                 await self._mailbox.tell(m.Detach(client, reader, may_return))
 

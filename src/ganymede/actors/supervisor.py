@@ -7,6 +7,7 @@ import logging
 from typing import assert_never
 
 import trio
+from attrs import evolve
 
 from ganymede.actors import handles as h
 from ganymede.actors import policy
@@ -94,6 +95,8 @@ class Supervisor:
 
     def _bury(self, kernel_id: str) -> None:
         del self._tallies[kernel_id]
-        self._dead[kernel_id] = self._kernels.pop(kernel_id)
+        kernel = self._kernels.pop(kernel_id)
+        last = kernel.snapshot()
+        self._dead[kernel_id] = evolve(kernel, snapshot=lambda: last)  # This lets go of the actor.
         if len(self._dead) > DEAD_KERNELS_KEPT:
             del self._dead[next(iter(self._dead))]

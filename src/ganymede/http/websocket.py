@@ -81,7 +81,7 @@ class WebSocket:
                 case events.Message():
                     pieces.append(event.data.encode() if isinstance(event.data, str) else bytes(event.data))
                     size += len(pieces[-1])
-                    if size > SIZE_LIMIT:
+                    if max(size, self._declared_size()) > SIZE_LIMIT:
                         await self.fail(CloseReason.MESSAGE_TOO_BIG, f"The limit is {SIZE_LIMIT >> 20} MiB.")
                     if event.message_finished:
                         whole = b"".join(pieces)
@@ -134,6 +134,11 @@ class WebSocket:
                 raise SocketClosed
             if not self._writing.locked():
                 self.tasks.start_soon(self.send, [(PING, b"")])
+
+    def _declared_size(self) -> int:
+        """Of the frame under way, so that one too large is refused at its start. wsproto does not say."""
+        header = self._parser._proto._frame_decoder.header
+        return header.payload_len if header else 0
 
     async def _answer_ping(self) -> None:
         while (payload := self._pong) is not None:

@@ -119,8 +119,12 @@ def _check_deaths(story: Story, lives: list[Life], restarts: list[float]) -> Non
 
 def _check_wait(story: Story, end: Entry, launched: Entry, wait: float, restarts: list[float]) -> None:
     require(launched.time <= end.time + wait, "A relaunch comes when it is due", launched)
-    demands = [*restarts, *story.times_asked("execute_request"), *story.times_asked("run cells", "restore")]
-    on_demand = launched.time in demands
+    demands = [*restarts, *story.times_asked("execute_request")]
+    done = {sent.id for sent in story.all(Saw.SEND) if sent.run <= end.run}
+    done |= {reply.id for reply in story.all(Saw.REPLY) if reply.time < end.time}
+    executes = (request for request in story.all(Saw.SUBMIT) if request.what == "execute_request")
+    was_held = any(request.time <= end.time and request.id not in done for request in executes)
+    on_demand = launched.time in demands or (was_held and launched.time == end.time)
     require(launched.time == end.time + wait or on_demand, "Only demand ends the wait after a loss", launched)
     asked_meanwhile = any(end.time < time < launched.time for time in story.times_asked("execute_request"))
     require(not asked_meanwhile, "Demand ends the wait after a loss", launched)
