@@ -39,13 +39,14 @@ class Http:
 
     def attach(self, session):
         path = f"/api/kernels/{session['kernel']['id']}/channels?session_id={session['id']}"
-        return Socket(self.address, path, self.token)
+        return Socket(self.address, path, self.token, session["id"])
 
 
 class Socket:
     """In the legacy framing, which all three servers speak."""
 
-    def __init__(self, address, path, token=""):
+    def __init__(self, address, path, token="", session_id=""):
+        self._session_id = session_id  # jupyverse routes replies by the header's.
         self.socket = socket.create_connection(address, 60)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._file = self.socket.makefile("rb", 2**18)
@@ -78,7 +79,12 @@ class Socket:
 
     def execute(self, code):
         msg_id = f"request-{next(_ids)}-"
-        header = {"msg_id": msg_id, "msg_type": "execute_request", "session": "bench", "username": ""}
+        header = {
+            "msg_id": msg_id,
+            "msg_type": "execute_request",
+            "session": self._session_id,
+            "username": "",
+        }
         header |= {"version": "5.3", "date": "2026-01-01T00:00:00.000000Z"}
         request = {"header": header, "parent_header": {}, "metadata": {}, "content": {"code": code}}
         self.send(json.dumps(request | {"channel": "shell"}).encode())

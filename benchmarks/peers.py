@@ -93,7 +93,7 @@ def chart(shares):
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {left + width + 50} {height}" '
         f'width="{left + width + 50}" font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
-        f'<text x="{left}" y="20">Ganymede (blue) as a share of the better peer (grey). Black: the target.</text>',
+        f'<text x="{left}" y="20">Ganymede as a share of the better peer. Black: the target.</text>',
     ]
     for number, (what, share) in enumerate(shares.items(), 1):
         top, target = number * row + 8, left + TARGETS[what] * width

@@ -18,7 +18,7 @@ from ganymede.protocol.message import Message, from_json, to_json
 
 logger = logging.getLogger(__name__)
 
-BATCH_MESSAGES = 64
+BATCH_MESSAGES = 24  # Another kernel's round trip waits for a batch at each of its steps.
 
 _ENDINGS = {
     "lost": Ending("was stopped by the system", lost=True),

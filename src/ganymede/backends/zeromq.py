@@ -18,11 +18,13 @@ from ganymede.protocol.message import SIZE_LIMIT, TO_KERNEL, Message, from_parts
 
 INTAKE_LIMIT = 256 * 2**20
 MESSAGE_OVERHEAD = 400
-PULL_MESSAGES = 512
-BATCH_MESSAGES = 128
+PULL_MESSAGES = 256
+BATCH_MESSAGES = 64
 BATCH_BYTES = 256 * 2**10
 HIGH_WATER_MARK = 200_000
 SEND_QUEUE_MESSAGES = 20_000
+FLOOD_AFTER_OUTPUTS = 64
+FLOOD_GATHERING_SECS = 0.003
 RECONNECT_MS = 4
 LAST_MESSAGES_SECS = 0.01
 
@@ -85,6 +87,7 @@ class ZeroMQTransport:
         self._intake: deque[tuple[str, list[bytes], int] | Dropped] = deque()
         self._intake_bytes = 0
         self._pulled_without_pause = 0
+        self._outputs_in_a_row = 0
         self._waiting = trio.CancelScope()
         self.hears_iopub = False
         process.on_ending = self._wake
@@ -93,6 +96,7 @@ class ZeroMQTransport:
         socket = self._sockets[message.channel]
         if self._process.has_exited or socket.closed:
             return False
+        self._outputs_in_a_row = 0
         parts = [message.header, message.parent_header, message.metadata, message.content]
         frames = [_DELIMITER, self._sign(parts), *parts, *message.buffers]
         try:
@@ -107,6 +111,8 @@ class ZeroMQTransport:
         return True
 
     async def receive(self) -> list[Message | Dropped]:
+        if self._outputs_in_a_row > FLOOD_AFTER_OUTPUTS and not self._intake:
+            await trio.sleep(FLOOD_GATHERING_SECS)  # A turn of the loop costs as much as ten messages.
         self._pull()
         if self._intake:
             await trio.lowlevel.checkpoint()
@@ -188,6 +194,9 @@ class ZeroMQTransport:
             raise BadInput("its signature is wrong")
         if channel == "iopub":
             self.hears_iopub = True
+            self._outputs_in_a_row += 1
+        else:
+            self._outputs_in_a_row = 0
         return from_parts(channel, frames[start:])
 
     def _sign(self, parts: list[bytes]) -> bytes:

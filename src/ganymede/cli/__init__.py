@@ -1,5 +1,6 @@
 """The ganymede command. Each subcommand is imported only when it is used, so each starts fast."""
 
+import gc
 import importlib
 
 import click
@@ -14,9 +15,14 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = getattr(
-            importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name
-        )
+        # Imports make objects that last for good, so collecting garbage among them only costs time.
+        gc.disable()
+        try:
+            module = importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
+        finally:
+            gc.freeze()
+            gc.enable()
+        command: click.Command = getattr(module, cmd_name)
         return command
 
 
