@@ -19,7 +19,9 @@ for suite in options.suites or SUITES:
     table, chart = importlib.import_module(f"benchmarks.{suite}").run(options.rounds)
     print(f"\n{table}", flush=True)
     if options.write:
-        before, _, after = re.split(rf"(?s)(?<=<!-- {suite} -->\n)(.*?)(?=<!-- end -->)", PAGE.read_text())
+        before, _, after = re.split(
+            rf"(?s)(?<=<!-- {suite} -->\n)(.*?)(?=<!-- end -->)", PAGE.read_text(), maxsplit=1
+        )
         PAGE.write_text(f"{before}{table}\n{after}")
         if chart:
             PAGE.with_suffix(".svg").write_text(chart)
