@@ -129,7 +129,7 @@ def c_host(**config):
     ):
         server = Server(url, process, root)
         server.runtime_dir = Path(env["JUPYTER_RUNTIME_DIR"])
-        server.lose = lambda *ids: print(
-            *(f"lose {id}" for id in ids), sep="\n", file=process.stdin, flush=True
+        server.lose = lambda *ids: os.write(
+            process.stdin.fileno(), "".join(f"lose {id}\n" for id in ids).encode()
         )
         yield server

@@ -71,6 +71,7 @@ class Life:
 
     def die(self):
         if self.name == "echo":
+            self.client.wait_for(self.id, state="idle")
             self.server.lose(self.id)
         else:
             os.kill(int(printed(self.kernel.run("import os; say(str(os.getpid()))"))), signal.SIGKILL)

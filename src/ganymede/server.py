@@ -12,7 +12,10 @@ from urllib.parse import urlencode
 import trio
 from attrs import frozen
 
+from ganymede.actors.execution.desk import Desk
+from ganymede.actors.files import Files
 from ganymede.actors.messages import Place
+from ganymede.actors.plans import Plans
 from ganymede.actors.services import Location, Services
 from ganymede.actors.sessions import SessionsActor
 from ganymede.actors.supervisor import Supervisor
@@ -23,6 +26,8 @@ from ganymede.config import Config
 from ganymede.http.app import build_app
 from ganymede.http.listener import Listener, bind
 from ganymede.http.site import Site
+from ganymede.notebooks.disk import Root
+from ganymede.notebooks.room_store import RoomStore
 from ganymede.protocol.message import Author
 
 
@@ -54,17 +59,32 @@ async def open_server(
 
         author = Author(lambda: str(uuid.uuid4()), time.time)
         locate = partial(_locate, config.root_dir)
-        supervisor = Supervisor(Services(registered, registered, registered, config.policy, author, locate))
+        plans = Plans()
+        supervisor = Supervisor(
+            Services(registered, registered, registered, config.policy, author, locate, plans)
+        )
         sessions = SessionsActor(supervisor.handle, author.new_id)
-        site = Site(config, socket.getsockname()[1], author, supervisor.handle, sessions.handle)
+        files = Files(Root(config.root_dir), RoomStore(config.state_dir / "rooms"), plans.move)
+        desk = Desk(author, plans, partial(files.lease, "notebook"))
+        site = Site(config, socket.getsockname()[1], author, supervisor.handle, sessions.handle, files, desk)
         listener = Listener(socket, build_app(site))
 
         async with trio.open_nursery() as nursery:
-            for task in (inbox.watch, supervisor.live, sessions.live, listener.serve):
+            for task in (
+                inbox.watch,
+                plans.live,
+                supervisor.live,
+                sessions.live,
+                files.live,
+                desk.live,
+                listener.serve,
+            ):
                 nursery.start_soon(task)
             yield Running(site, registered)
             # Kernels go first, so that their clients are still there to be told.
             await supervisor.handle.stop()
+            await desk.drain()
+            await files.close_rooms()
             site.stopping.set()
             await listener.stop()
             nursery.cancel_scope.cancel()

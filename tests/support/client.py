@@ -197,7 +197,11 @@ def answers(message, request):
 
 
 def encode_v1(message, buffers=()):
-    parts = [message["channel"].encode(), *(json.dumps(message[part]).encode() for part in PARTS), *buffers]
+    parts = [
+        message["channel"].encode(),
+        *(json.dumps(message[part], separators=(",", ":")).encode() for part in PARTS),
+        *buffers,
+    ]
     offsets = list(accumulate(map(len, parts), initial=8 * (len(parts) + 2)))
     return struct.pack(f"<{len(offsets) + 1}Q", len(offsets), *offsets) + b"".join(parts)
 

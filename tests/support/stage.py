@@ -8,6 +8,7 @@ import trio
 from trio.testing import wait_all_tasks_blocked as settle
 
 from ganymede.actors.messages import Place
+from ganymede.actors.plans import Plans
 from ganymede.actors.policy import Policy
 from ganymede.actors.services import Location, Services
 from ganymede.actors.sessions import SessionsActor
@@ -28,8 +29,9 @@ class Stage:
         self.registered.register(b'{"name": "fake"}', self)
         ids = (f"id-{number}" for number in itertools.count())
         self.author = Author(lambda: next(ids), trio.current_time)
+        self.plans = Plans()
         self.supervisor = Supervisor(
-            Services(*[self.registered] * 3, policy, self.author, self._locate, **services)
+            Services(*[self.registered] * 3, policy, self.author, self._locate, self.plans, **services)
         )
         self.kernels = self.supervisor.handle
         self.sessions = SessionsActor(self.kernels, self.author.new_id)
@@ -127,6 +129,7 @@ async def staged(services=None, **policy):
     async with trio.open_nursery() as stage.nursery:
         stage.nursery.start_soon(stage.supervisor.live)
         stage.nursery.start_soon(stage.sessions.live)
+        stage.nursery.start_soon(stage.plans.live)
         yield stage
         stage.nursery.cancel_scope.cancel()
 

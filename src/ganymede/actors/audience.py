@@ -25,6 +25,7 @@ class Audience:
         self._backlog_limit = backlog_limit
         self._backlogs: dict[str, Backlog] = {}
         self._attached: dict[str, None] = {}
+        self._internal: dict[str, None] = {}
         self._away_until: dict[str, float] = {}
         self._prompts: dict[str, Prompt] = {}
         """By the id of the request that asks."""
@@ -38,16 +39,18 @@ class Audience:
     def next_expiry(self) -> float:
         return next(iter(self._away_until.values()), math.inf)
 
-    def attach(self, client: str) -> Reader:
+    def attach(self, client: str, is_internal: bool) -> Reader:
         if client not in self._backlogs:
             self._backlogs[client] = Backlog(self._voice.gap_notice, self._backlog_limit)
         self._away_until.pop(client, None)
-        self._attached[client] = None
+        (self._internal if is_internal else self._attached)[client] = None
         reader = self._backlogs[client].open()
         self._offer_prompts()
         return reader
 
     def detach(self, client: str, reader: Reader, may_return: bool) -> None:
+        if client in self._internal:
+            del self._internal[client], self._backlogs[client]
         if not reader.is_current or client not in self._attached:
             return
         del self._attached[client]
@@ -78,6 +81,7 @@ class Audience:
             backlog.finish()
         self._backlogs.clear()
         self._attached.clear()
+        self._internal.clear()
         self._away_until.clear()
 
     def open_prompt(self, client: str, input_request: Message) -> None:
@@ -103,7 +107,10 @@ class Audience:
     def _offer_prompts(self) -> None:
         for prompt in self._prompts.values():
             prompt.offered_to = [client for client in prompt.offered_to if client in self._backlogs]
-            if self._attached and not any(client in self._attached for client in prompt.offered_to):
+            is_heard = any(
+                client in self._attached or client in self._internal for client in prompt.offered_to
+            )
+            if self._attached and not is_heard:
                 newest = next(reversed(self._attached))
                 prompt.offered_to.append(newest)
                 self.tell(newest, prompt.request)

@@ -12,6 +12,7 @@ from ganymede.actors.broadcast import Broadcast
 from ganymede.actors.lifecycle import State
 from ganymede.actors.log import Line
 from ganymede.actors.mailbox import Ask, Mailbox
+from ganymede.actors.requests import Origin
 from ganymede.actors.seams import KernelspecSource
 from ganymede.protocol.kernelspec import Kernelspec
 from ganymede.protocol.message import Message
@@ -36,10 +37,12 @@ class KernelHandle:
         return self.snapshot().state in (State.STOPPING, State.DEAD)
 
     @asynccontextmanager
-    async def attach(self, client: str, *, may_return: bool) -> AsyncIterator[Reader]:
+    async def attach(
+        self, client: str, *, may_return: bool, is_internal: bool = False
+    ) -> AsyncIterator[Reader]:
         """A client that may return is kept its messages while it is away."""
         with trio.CancelScope(shield=True):  # Or a cancelled caller could be left attached.
-            reader = await self._mailbox.ask(m.Attach(client))
+            reader = await self._mailbox.ask(m.Attach(client, is_internal))
         try:
             yield reader
         finally:
@@ -47,8 +50,11 @@ class KernelHandle:
             with trio.CancelScope(shield=True):
                 await self._mailbox.tell(m.Detach(client, reader, may_return))
 
-    async def submit(self, client: str, message: Message) -> None:
-        await self._mailbox.tell(m.Submit(client, message))
+    async def submit(self, client: str, message: Message, origin: Origin | None = None) -> None:
+        await self._mailbox.tell(m.Submit(client, message, origin))
+
+    async def demand(self) -> None:
+        await self._mailbox.tell(m.Demand())
 
     async def interrupt(self) -> None:
         await self._mailbox.ask(m.Interrupt())

@@ -11,6 +11,7 @@ from enum import Enum, auto
 from typing import assert_never
 
 import trio
+from attrs import evolve
 
 from ganymede.actors import lifecycle, policy
 from ganymede.actors import messages as m
@@ -23,7 +24,7 @@ from ganymede.actors.log import KernelLog
 from ganymede.actors.mailbox import Answer, Mailbox
 from ganymede.actors.policy import Reason, Tally
 from ganymede.actors.relay import Relay
-from ganymede.actors.requests import Request
+from ganymede.actors.requests import Origin, Request
 from ganymede.actors.run import RunTask
 from ganymede.actors.seams import Dropped, Ending
 from ganymede.actors.services import Services
@@ -59,6 +60,7 @@ class KernelActor:
         self._id = services.new_kernel_id()
         self._spec = spec
         self._place = place
+        self._notebook = place.notebook
         self._services = services
         self._policy = services.policy
         self._tell_supervisor = tell_supervisor
@@ -120,7 +122,9 @@ class KernelActor:
             case m.Received():
                 self._on_received(mail)
             case m.Submit():
-                await self._on_submit(Request(mail.client, mail.message))
+                await self._on_submit(Request(mail.client, mail.message, self._own(mail.origin)))
+            case m.Demand():
+                self._fire(Event.DEMAND)
             case m.Launched():
                 if task := self._live_task(mail.run_number):
                     task.run, task.transport = mail.run, mail.transport
@@ -128,7 +132,7 @@ class KernelActor:
             case m.Closed():
                 await self._on_closed(mail.ending)
             case m.Attach():
-                mail.answer.give(self._audience.attach(mail.client))
+                mail.answer.give(self._audience.attach(mail.client, mail.is_internal))
             case m.Detach():
                 self._audience.detach(mail.client, mail.reader, mail.may_return)
             case m.Interrupt():
@@ -138,11 +142,14 @@ class KernelActor:
                 self._restart_answers.append(mail.answer)
                 await self._restart()
             case m.Shutdown():
-                self._shut_down()
+                await self._shut_down()
             case m.EndRun():
                 self._on_end_run(mail)
             case m.Relocate():
+                if self._notebook and mail.notebook and mail.notebook != self._notebook:
+                    await self._services.plans.move(self._notebook, mail.notebook)
                 self._place = m.Place(mail.folder, mail.notebook, self._place.env)
+                self._notebook = mail.notebook
             case _:
                 assert_never(mail)
 
@@ -159,6 +166,23 @@ class KernelActor:
                 self._relay.chase_idles()
             case Alarm.AWAY_CLIENT:
                 self._audience.forget_overdue()
+
+    def _own(self, origin: Origin | None) -> Origin | None:
+        """A kernel with no session belongs to the notebook that the server last ran on it."""
+        if origin and origin.notebook and not self._place.notebook:
+            self._notebook = origin.notebook
+        elif origin and origin.notebook == self._notebook:
+            return evolve(origin, notebook=None)
+        return origin
+
+    async def _update_plans(self) -> None:
+        """After a ready run has ended, and when a restart or shutdown is requested."""
+        chapters, plans = self._relay.journal.close(self._notebook), self._services.plans
+        if self._reason is Reason.REQUESTED:
+            for notebook in chapters:
+                await plans.end(notebook)
+        else:
+            await plans.add(chapters, self._id, str(self._reason), self._failure.text)
 
     def _live_task(self, run_number: int) -> RunTask | None:
         task = self._task
@@ -220,7 +244,7 @@ class KernelActor:
         if restart:
             await self._restart()
         else:
-            self._shut_down()
+            await self._shut_down()
 
     async def _restart(self) -> None:
         if self._phase is not Phase.STOPPING:
@@ -229,11 +253,15 @@ class KernelActor:
             self._worked_at = trio.current_time()
             self._explain(Reason.REQUESTED, "was restarted on request")
         self._fire(Event.RESTART)
+        if self._reason is Reason.REQUESTED:
+            await self._update_plans()
 
-    def _shut_down(self) -> None:
+    async def _shut_down(self) -> None:
         if self._phase is not Phase.STOPPING:
             self._explain(Reason.REQUESTED, "was shut down on request")
         self._fire(Event.SHUTDOWN)
+        if self._reason is Reason.REQUESTED:
+            await self._update_plans()
 
     def _on_end_run(self, mail: m.EndRun) -> None:
         if not self._task:
@@ -249,6 +277,7 @@ class KernelActor:
         if lifecycle.allows(self._phase, Event.ENDED_AS_ASKED):
             self._log.write("lifecycle", f"Run {task.number} {ending.what_happened}")
             self._fire(Event.ENDED_AS_ASKED)
+            await self._update_plans()
             return
         self._relay.log_last_stderr()
         self._log.write("lifecycle", f"Run {task.number} {ending.what_happened}")
@@ -261,6 +290,8 @@ class KernelActor:
         else:
             self._relaunch_after = verdict.relaunch_after
             self._fire(Event.ENDED_RELAUNCH)
+        if task.ready_at is not None:
+            await self._update_plans()
 
     def _explain(self, reason: Reason, what_happened: str, after_seq: int | None = None) -> None:
         lost = reason is Reason.LOST
@@ -314,7 +345,7 @@ class KernelActor:
             case Effect.SIGNAL:
                 self._signal()
             case Effect.ABORT_HELD:
-                self._relay.abort_held_executes()
+                self._relay.interrupt()
             case Effect.ASK_TO_EXIT:
                 self._ask_to_exit()
             case Effect.DISMISS:
@@ -418,9 +449,10 @@ class KernelActor:
             reason=self._reason,
             detail=self._failure.text,
             run=self._runs,
+            epoch=self._relay.epoch,
             tally=self._tally if ready_secs is None else policy.credit(self._tally, ready_secs),
             capabilities=capabilities if isinstance(capabilities, dict) else {},
             connections=self._audience.connections,
             last_activity=self._last_activity,
-            notebook=self._place.notebook,
+            notebook=self._notebook,
         )

@@ -8,6 +8,7 @@ from ganymede.actors.backlog import Reader
 from ganymede.actors.lifecycle import State
 from ganymede.actors.mailbox import Ask
 from ganymede.actors.policy import Reason, Tally, Verdict
+from ganymede.actors.requests import Origin
 from ganymede.actors.seams import Dropped, Ending, Run, Transport
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Message
@@ -31,6 +32,8 @@ class KernelSnapshot:
     """Why the last run ended, if one has."""
     detail: str
     run: int
+    epoch: int
+    """Raised by each interrupt, and by the end of each ready run."""
     tally: Tally
     capabilities: Json
     connections: int
@@ -50,6 +53,8 @@ class Transition:
 @frozen
 class Attach(Ask[Reader]):
     client: str
+    is_internal: bool
+    """A part of the server: no connection, and no reason not to cull."""
 
 
 @frozen
@@ -63,6 +68,12 @@ class Detach:
 class Submit:
     client: str
     message: Message
+    origin: Origin | None
+
+
+@frozen
+class Demand:
+    """A run is wanted, though no request may follow."""
 
 
 @frozen
@@ -121,6 +132,7 @@ ToKernel = (
     Attach
     | Detach
     | Submit
+    | Demand
     | Interrupt
     | Restart
     | Shutdown

@@ -6,10 +6,12 @@ It belongs to the kernel's actor, which tells it when a run opens and ends. Noth
 import contextlib
 import math
 from collections import deque
+from collections.abc import Callable
 
 import trio
 
 from ganymede.actors.audience import Audience
+from ganymede.actors.journal import Journal
 from ganymede.actors.log import KernelLog
 from ganymede.actors.requests import RecentIds, Request, RequestBook
 from ganymede.actors.seams import CannotSend, Dropped, Transport
@@ -37,6 +39,8 @@ class Relay:
         self._given_idle = RecentIds()
         self._recent_streams: deque[Message] = deque(maxlen=STREAMS_KEPT)
         self._heard_at = -math.inf
+        self.journal = Journal()
+        self.epoch = 0
 
     @property
     def is_working(self) -> bool:
@@ -59,11 +63,14 @@ class Relay:
         if message.channel == "stdin":
             if self._transport and self._audience.answer_prompt(message):
                 self._transport.send(message)
+        elif self._is_stale(request):
+            self._answer(request, None)
         elif objection := self._book.objection(request):
             self._log.write("lifecycle", f"Refused a {message.msg_type}. {objection}")
             self.refuse(request, Failure("RequestRefused", objection))
         else:
             self._book.open(request)
+            self.epoch += message.msg_type == "interrupt_request"
             if not self._send(request):
                 self._hold(request)
 
@@ -83,6 +90,9 @@ class Relay:
 
     def refuse(self, request: Request, failure: Failure) -> None:
         self._answer(request, failure)
+
+    def _is_stale(self, request: Request) -> bool:
+        return request.origin is not None and request.origin.epoch != self.epoch
 
     def _send(self, request: Request) -> bool:
         """False if the request has to wait for another run."""
@@ -130,6 +140,7 @@ class Relay:
             self._audience.open_prompt(asker.client if asker else "", message)
         elif (request := self._book.sent.get(message.parent_id)) and not request.is_replied:
             request.is_replied = True
+            self.journal.note_reply(request, message)
             self._audience.tell(request.client, message)
             self._audience.close_prompt(message.parent_id)
             self._note_progress(request)
@@ -203,8 +214,10 @@ class Relay:
 
     def shut(self) -> None:
         """Hold requests from now on. The run's messages are still delivered."""
-        self._a_run_has_ended |= self._transport is not None
-        self._transport = None
+        if self._transport:
+            self._a_run_has_ended = True
+            self._transport = None
+            self.epoch += 1
 
     def log_last_stderr(self) -> None:
         """A cell's stderr comes as messages, and what it wrote last may say why the run ended."""
@@ -216,18 +229,25 @@ class Relay:
         self.shut()
         unanswered = self._book.end_run()
         running = next((r for r in unanswered if r.is_execute and not r.is_replied), None)
+        if running:
+            self.journal.note_cut_off(running)
         for request in unanswered:
             self._end(request, failure if request is running else None)
+        self._abort_held(self._is_stale)
         self._audience.close_prompts()
         self._workload = Workload()
         self._owed_idle.clear()
         self._given_idle = RecentIds()
         self._recent_streams.clear()
 
-    def abort_held_executes(self) -> None:
+    def interrupt(self) -> None:
+        self.epoch += 1
+        self._abort_held(lambda request: request.is_execute)
+
+    def _abort_held(self, is_aborted: Callable[[Request], bool]) -> None:
         if self._held_executes:
             for request in self._take_held():
-                if request.is_execute:
+                if is_aborted(request):
                     self._end(request, None)
                 else:
                     self._hold(request)

@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 
-from attrs import define
+from attrs import define, frozen
 
 from ganymede.protocol.message import SIZE_LIMIT, Message
 
@@ -11,12 +11,22 @@ BYTES_PER_KERNEL = 2 * SIZE_LIMIT
 IDS_REMEMBERED = 4096
 
 
+@frozen
+class Origin:
+    """What the server's own executor says of a request."""
+
+    epoch: int
+    notebook: str | None
+    is_restore: bool
+
+
 @define(eq=False)
 class Request:
     """A client's message. If it asks for a reply, it is open until it has had both that and idle."""
 
     client: str
     message: Message
+    origin: Origin | None = None
     is_replied: bool = False
     is_idle: bool = False
     execution_count: int | None = None

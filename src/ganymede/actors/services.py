@@ -8,6 +8,7 @@ from ganymede.actors.backlog import BACKLOG_LIMIT
 from ganymede.actors.broadcast import Broadcast
 from ganymede.actors.lifecycle import Event, Phase
 from ganymede.actors.messages import Place, Transition
+from ganymede.actors.plans import Plans
 from ganymede.actors.policy import Policy
 from ganymede.actors.seams import KernelspecSource, Provisioner, TransportFactory
 from ganymede.protocol.message import Author
@@ -31,6 +32,7 @@ class Services:
     policy: Policy
     author: Author
     locate: Callable[[Place], Awaitable[Location]]
+    plans: Plans
     new_kernel_id: Callable[[], str] = Factory(lambda self: self.author.new_id, takes_self=True)
     on_edge: Callable[[Phase, Event], None] = lambda phase, event: None
     backlog_limit: int = BACKLOG_LIMIT

@@ -9,7 +9,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ganymede.http import about, channels, events, kernels, kernelspecs, sessions
+from ganymede.http import about, channels, contents, events, execute, kernels, kernelspecs, rooms, sessions
 from ganymede.http.auth import Auth, Credential
 from ganymede.http.routing import json_response
 from ganymede.http.site import Site
@@ -28,14 +28,8 @@ _PREFLIGHT = {
 
 
 def build_app(site: Site) -> ASGIApp:
-    tables = [
-        about.routes,
-        kernelspecs.routes,
-        kernels.routes,
-        channels.routes,
-        sessions.routes,
-        events.routes,
-    ]
+    modules = (about, kernelspecs, kernels, channels, execute, sessions, events, contents, rooms)
+    tables = [module.routes for module in modules]
     if site.config.testing:
         tables.append(kernels.testing_routes)
     return Gate(site, [route for table in tables for route in table.bind(site)])

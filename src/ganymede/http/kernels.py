@@ -3,8 +3,9 @@ from starlette.responses import Response
 
 from ganymede.actors.handles import KernelHandle
 from ganymede.actors.messages import KernelSnapshot, Place
-from ganymede.http.routing import Routes, api_path, json_response, no_content, query_number, read_json
+from ganymede.http.routing import Routes, json_response, no_content, query_number, read_json
 from ganymede.http.site import Site
+from ganymede.notebooks.paths import api_path
 from ganymede.protocol import jsontext
 from ganymede.protocol.errors import BadInput
 from ganymede.protocol.jsontext import Json

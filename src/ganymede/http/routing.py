@@ -2,8 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
-from typing import TypeVar
 
+import trio
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
@@ -14,9 +14,10 @@ from ganymede.protocol.errors import BadInput, TooLarge
 from ganymede.protocol.jsontext import Json
 
 BODY_LIMIT = 512 * 2**20
+PARSED_IN_PLACE = 2**20
 
-Handler = TypeVar("Handler", bound=Callable[[Site, Request], Awaitable[Response]])
-SocketHandler = TypeVar("SocketHandler", bound=Callable[[Site, HTTPConnection], Awaitable[None]])
+Handler = Callable[[Site, Request], Awaitable[Response]]
+SocketHandler = Callable[[Site, HTTPConnection], Awaitable[None]]
 
 
 class Routes:
@@ -69,6 +70,8 @@ async def read_body(request: Request, limit: int = BODY_LIMIT) -> bytes:
 async def read_json(request: Request) -> Json:
     """An empty body is an empty object."""
     body = await read_body(request)
+    if len(body) > PARSED_IN_PLACE:
+        return await trio.to_thread.run_sync(jsontext.parse_object, body, "The request's body")
     return jsontext.parse_object(body, "The request's body") if body.strip() else {}
 
 
@@ -77,13 +80,3 @@ def query_number(request: HTTPConnection, name: str, default: int) -> int:
         return int(request.query_params.get(name, default))
     except ValueError:
         raise BadInput(f'"{name}" must be a whole number') from None
-
-
-def api_path(text: str) -> str:
-    """A path under root_dir, with no slash at either end."""
-    parts = [part for part in text.split("/") if part not in ("", ".")]
-    if ".." in parts:
-        raise BadInput(f"A path may not contain '..': {text!r}")
-    if not text.isprintable() and ("\0" in text or text != text.encode("utf-8", "replace").decode()):
-        raise BadInput(f"No file can have this name: {text!r}")
-    return "/".join(parts)

@@ -3,8 +3,9 @@ from starlette.responses import Response
 
 from ganymede.actors.handles import ChangeSession, KernelHandle, Session
 from ganymede.http.kernels import kernel_model
-from ganymede.http.routing import Routes, api_path, json_response, no_content, read_json
+from ganymede.http.routing import Routes, json_response, no_content, read_json
 from ganymede.http.site import Site
+from ganymede.notebooks.paths import api_path
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.kernelspec import Kernelspec

@@ -3,6 +3,8 @@
 import trio
 from attrs import Factory, field, frozen
 
+from ganymede.actors.execution.desk import Desk
+from ganymede.actors.files import Files
 from ganymede.actors.handles import Kernels, Sessions
 from ganymede.config import Config
 from ganymede.protocol.message import Author
@@ -15,6 +17,9 @@ class Site:
     author: Author
     kernels: Kernels
     sessions: Sessions
+    files: Files
+    desk: Desk
+    id: str = field(default=Factory(lambda site: site.author.new_id(), takes_self=True))
     stopping: trio.Event = Factory(trio.Event)
     started_at: float = field(default=Factory(lambda site: site.author.now(), takes_self=True))
 

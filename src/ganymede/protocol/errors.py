@@ -35,3 +35,7 @@ class Fault(Refusal):
     """Not the caller's doing, but the caller is still owed an answer."""
 
     status = 500
+
+
+class NoSpace(Refusal):
+    status = 507

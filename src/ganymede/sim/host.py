@@ -49,7 +49,11 @@ class ScriptedHost:
         message, run = json.loads(msg_json), self.runs.get(kernel_id)
         header = message["header"]
         client = "" if header["username"] == "ganymede" else header["session"]
-        details = {"client": client, "id": header["msg_id"] if client else "", "what": header["msg_type"]}
+        details = {
+            "client": client,
+            "id": header["msg_id"] if client or header["msg_type"] == "execute_request" else "",
+            "what": header["msg_type"],
+        }
         self.history.note(Saw.SEND, kernel_id, run=run.number if run else 0, **details)
         if run:
             run.accept(channel, message)

@@ -31,6 +31,9 @@ class Act(Enum):
     ASK_RESTART = auto()
     ASK_SHUTDOWN = auto()
     ASK_INTERRUPT = auto()
+    RUN_CELLS = auto()
+    CANCEL = auto()
+    RESTORE = auto()
     LOSE = auto()
     CRASH = auto()
     LOSE_PAGE = auto()
@@ -55,6 +58,7 @@ _WEIGHTS = {
     Act.OPEN: 4, Act.ATTACH: 4, Act.LEAVE: 4, Act.DROP_LINK: 2, Act.EXECUTE: 24, Act.COMPLETE: 2, Act.COMM: 2,
     Act.INTERRUPT: 4, Act.RESTART: 4, Act.DELETE: 1.5, Act.CHANGE_KERNEL: 0.5, Act.ASK_RESTART: 1,
     Act.ASK_SHUTDOWN: 0.5, Act.ASK_INTERRUPT: 1, Act.LOSE: 8, Act.CRASH: 8, Act.LOSE_PAGE: 2, Act.TEST_END: 1,
+    Act.RUN_CELLS: 9, Act.CANCEL: 1, Act.RESTORE: 5,
 }  # fmt: skip
 _ALWAYS = (Act.OPEN, Act.EXECUTE)
 _CELLS = ("quick", "quick", "quick", "slow", "endless", "input", "flood", "fail")

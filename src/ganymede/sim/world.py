@@ -15,6 +15,7 @@ from ganymede.actors.broadcast import Broadcast
 from ganymede.actors.handles import ChangeSession, KernelHandle, Session
 from ganymede.actors.lifecycle import Event, Phase, State
 from ganymede.actors.messages import Place, Transition
+from ganymede.actors.plans import Plans
 from ganymede.actors.services import Location, Services
 from ganymede.actors.sessions import SessionsActor
 from ganymede.actors.supervisor import Supervisor
@@ -25,6 +26,7 @@ from ganymede.sim.client import ScriptedClient
 from ganymede.sim.determinism import Stuck, run_repeatably
 from ganymede.sim.history import Entry, History, Saw
 from ganymede.sim.host import ScriptedHost
+from ganymede.sim.notebook_user import NotebookUser
 from ganymede.sim.scenario import TICK, Act, Fault, Scenario, Step, around
 
 SETTLE_SECS = 2000.0
@@ -74,6 +76,7 @@ class World:
             author=Author(lambda: f"s{next(other_numbers)}", trio.current_time),
             new_kernel_id=lambda: f"k{next(kernel_numbers)}",
             locate=self._locate,
+            plans=Plans(),
             on_edge=lambda phase, event: outcome.edges.add((phase, event)),
             backlog_limit=scenario.backlog_limit,
             transitions=_NotedTransitions(self._history),
@@ -82,6 +85,8 @@ class World:
         sessions = SessionsActor(supervisor.handle, services.author.new_id)
         nursery.start_soon(supervisor.live)
         nursery.start_soon(sessions.live)
+        nursery.start_soon(services.plans.live)
+        self._user = NotebookUser(services, self._history, nursery)
         self._kernels, self._sessions = supervisor.handle, sessions.handle
         self._open: dict[int, Session] = {}
         self._clients: dict[tuple[str, str], ScriptedClient] = {}
@@ -97,6 +102,7 @@ class World:
         for client in self._clients.values():
             await client.attach()
         await trio.sleep(SETTLE_SECS)
+        self._user.look_for_marks()
         self._history.note(Saw.SETTLED)
         self._call("", "stop the server", self._stop_server)
         await trio.sleep(SETTLE_SECS)
@@ -132,6 +138,13 @@ class World:
                 await client.send("control", "shutdown_request", {"restart": step.act is Act.ASK_RESTART})
             case Act.ASK_INTERRUPT:
                 await client.send("control", "interrupt_request", {})
+            case Act.RUN_CELLS:
+                kinds = [step.cell, *["quick"] * step.client][::-1]
+                self._call(kernel.id, "run cells", partial(self._user.run_cells, kernel, session.path, kinds))
+            case Act.CANCEL:
+                await self._user.cancel_one(kernel)
+            case Act.RESTORE:
+                self._call(kernel.id, "restore", partial(self._user.restore, kernel, session.path))
             case Act.INTERRUPT:
                 self._call(kernel.id, "interrupt", kernel.interrupt)
             case Act.RESTART:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ganymede.sim.checks import callers, delivery, host_rules, requests, restarts
+from ganymede.sim.checks import callers, delivery, host_rules, jobs, requests, restarts
 from ganymede.sim.checks.terms import Settings, Story, Violation
 from ganymede.sim.history import Entry
 
@@ -14,6 +14,7 @@ _OF_EACH_KERNEL = (
     requests.check,
     delivery.check,
     restarts.check,
+    jobs.check,
     callers.check_settled,
 )
 
@@ -30,6 +31,7 @@ def find_violation(history: Sequence[Entry], settings: Settings) -> Violation | 
             for check in _OF_EACH_KERNEL:
                 check(story)
         callers.check_answers(history, settings)
+        jobs.check_marks(history)
         host_rules.check_release(history)
     except Violation as violation:
         return violation

@@ -41,6 +41,9 @@ def _check_replies(story: Story, submitted: dict[str, Entry], sent: dict[str, En
             require(reply.id in finished, "A cell is ok only if the kernel said so", reply)
         if reply.what == "aborted" and reply.id not in sent:
             interrupts = story.times_asked("interrupt", "interrupt_request")
+            interrupts += [
+                entry.time for entry in story.all(Saw.BEGIN) + story.all(Saw.CANCEL) if story.all(Saw.CANCEL)
+            ]
             was_interrupted = any(submitted[reply.id].time <= time <= reply.time for time in interrupts)
             require(was_interrupted, "A held request is aborted only by an interrupt", reply)
     return replies

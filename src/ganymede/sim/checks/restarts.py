@@ -7,6 +7,7 @@ import math
 
 from attrs import Factory, define
 
+from ganymede.sim.checks.jobs import spans
 from ganymede.sim.checks.terms import Story, require
 from ganymede.sim.history import Entry, Saw
 
@@ -119,11 +120,12 @@ def _check_deaths(story: Story, lives: list[Life], restarts: list[float]) -> Non
 
 def _check_wait(story: Story, end: Entry, launched: Entry, wait: float, restarts: list[float]) -> None:
     require(launched.time <= end.time + wait, "A relaunch comes when it is due", launched)
-    demands = [*restarts, *story.times_asked("execute_request")]
+    demands = [*restarts, *story.times_asked("execute_request", "run cells", "restore")]
     done = {sent.id for sent in story.all(Saw.SEND) if sent.run <= end.run}
     done |= {reply.id for reply in story.all(Saw.REPLY) if reply.time < end.time}
     executes = (request for request in story.all(Saw.SUBMIT) if request.what == "execute_request")
     was_held = any(request.time <= end.time and request.id not in done for request in executes)
+    was_held |= any(job.time <= end.time < job_end.time for job, job_end in spans(story))
     on_demand = launched.time in demands or (was_held and launched.time == end.time)
     require(launched.time == end.time + wait or on_demand, "Only demand ends the wait after a loss", launched)
     asked_meanwhile = any(end.time < time < launched.time for time in story.times_asked("execute_request"))

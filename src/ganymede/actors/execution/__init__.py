@@ -1,0 +1,1 @@
+"""Cells that the server runs itself, writing their outputs into a notebook whether or not anyone watches."""

@@ -1,0 +1,301 @@
+"""One kernel's execute queue. It is a client of the kernel like any other, and sends one cell at a time.
+
+Each job carries the kernel's epoch from when it was accepted. An interrupt or the end of a run begins a
+new epoch, and the kernel aborts requests from an older one. So even one that falls between two cells
+stops the batch and all that is queued behind it.
+"""
+
+import logging
+from collections import Counter, deque
+from contextlib import suppress
+from functools import partial
+from typing import assert_never
+
+import trio
+from attrs import define, frozen
+
+from ganymede.actors.backlog import Reader
+from ganymede.actors.execution.job import Job, Status
+from ganymede.actors.execution.output_widgets import OutputWidgets
+from ganymede.actors.execution.scribe import CELL_OUTPUT_LIMIT, Scribe, Target
+from ganymede.actors.handles import KernelHandle
+from ganymede.actors.mailbox import Ask, Mailbox
+from ganymede.actors.plans import Plans
+from ganymede.actors.requests import Origin
+from ganymede.notebooks.outputs import OUTPUT_TYPES, output_from
+from ganymede.notebooks.sheet import Sheet
+from ganymede.protocol.errors import Conflict, NotFound, Refusal, Unavailable
+from ganymede.protocol.jsontext import Json
+from ganymede.protocol.message import Author, Message
+
+logger = logging.getLogger(__name__)
+
+JOBS_QUEUED = 10_000
+
+
+@frozen
+class Enqueue(Ask[None]):
+    job: Job
+
+
+@frozen
+class Cancel(Ask[None]):
+    job: Job
+
+
+@frozen
+class AnswerPrompt(Ask[None]):
+    value: str
+
+
+@frozen
+class _Heard(Ask[None]):
+    """No messages: the kernel is dead."""
+
+    messages: list[Message]
+
+
+Mail = Enqueue | Cancel | AnswerPrompt | _Heard
+
+
+@define
+class _Execution:
+    target: Target
+    is_busy: bool = False
+    is_idle: bool = False
+    reply: Json | None = None
+
+
+class Executor:
+    def __init__(self, kernel: KernelHandle, author: Author, plans: Plans) -> None:
+        self.mailbox = Mailbox[Mail]()
+        self._kernel = kernel
+        self._author = author
+        self._plans = plans
+        self._name = author.new_id()
+        self._jobs: deque[Job] = deque()
+        self._execution: _Execution | None = None
+        self._scribe = Scribe()
+        self._widgets = OutputWidgets(CELL_OUTPUT_LIMIT)
+        self._marks: Counter[tuple[object, str]] = Counter()
+        self._marked: dict[Job, dict[int, tuple[object, str]]] = {}
+
+    async def live(self) -> None:
+        """Returns once the kernel is dead and every job has ended."""
+        async with trio.open_nursery() as self._endings:
+            try:
+                attached = self._kernel.attach(self._name, may_return=False, is_internal=True)
+                async with attached as reader, trio.open_nursery() as nursery:
+                    nursery.start_soon(self._listen, reader)
+                    while await self._take_turn():
+                        pass
+            except* NotFound:
+                pass
+            except* Exception:
+                logger.exception("The executor of kernel %s failed", self._kernel.id)
+            self.mailbox.close(NotFound(f"Kernel {self._kernel.id} is dead."))
+            self._end_all("aborted")
+            await self._scribe.flush()
+
+    async def _listen(self, reader: Reader) -> None:
+        while messages := await reader.take():
+            reader.confirm(reader.position)
+            await self.mailbox.ask(_Heard(messages))
+        await self.mailbox.tell(_Heard([]))
+
+    async def _take_turn(self) -> bool:
+        mail = await self.mailbox.receive()
+        assert mail
+        try:
+            match mail:
+                case _Heard(messages=[]):
+                    return False
+                case _Heard():
+                    for message in mail.messages:
+                        await self._hear(message)
+                case Enqueue():
+                    self._enqueue(mail.job)
+                case Cancel():
+                    await self._cancel(mail.job)
+                case AnswerPrompt():
+                    await self._answer_prompt(mail.value)
+                case _:
+                    assert_never(mail)
+        except Refusal as refusal:
+            mail.answer.refuse(refusal)
+        while self._jobs and not self._execution:
+            await self._advance(self._jobs[0])
+        await self._scribe.flush()
+        mail.answer.give(None)
+        return True
+
+    # Jobs
+
+    def _enqueue(self, job: Job) -> None:
+        if len(self._jobs) >= JOBS_QUEUED:
+            raise Unavailable(f"This kernel has {JOBS_QUEUED} requests queued.")
+        self._jobs.append(job)
+        place = job.order.lease.path or job.id
+        self._marked[job] = {position: (place, cell.id) for position, cell in enumerate(job.order.cells)}
+        self._marks.update(self._marked[job].values())
+        for cell in job.order.cells:
+            self._mark(job, cell.id, True)
+
+    async def _cancel(self, job: Job) -> None:
+        """A cell that waits behind someone else's is interrupted only once it is the one running."""
+        if job not in self._marked or job.is_cancelled:
+            return
+        job.is_cancelled = True
+        if job is not self._jobs[0]:
+            self._end(job, "aborted")
+        elif self._execution and self._execution.is_busy and not self._execution.reply:
+            with suppress(NotFound):
+                await self._kernel.interrupt()
+
+    async def _advance(self, job: Job) -> None:
+        if len(job.ran) == len(job.order.cells):
+            self._end(job, "ok")
+            return
+        if job.is_cancelled:
+            self._end(job, "aborted")
+            return
+        cell, order = job.order.cells[len(job.ran)], job.order
+        options = {"silent": False, "store_history": True, "user_expressions": {}, "stop_on_error": False}
+        content = {"code": cell.source, "allow_stdin": order.allow_stdin} | options
+        metadata = {"cellId": cell.id} if order.lease.path else None
+        request = self._author.write(
+            "shell", "execute_request", content, session=self._name, metadata=metadata
+        )
+        job.status, job.current = "running", cell.id
+        self._execution = _Execution(Target(request.msg_id, order.lease, cell.id))
+        await self._kernel.submit(
+            self._name, request, Origin(job.epoch, order.lease.path, order.restores is not None)
+        )
+
+    async def _finish_cell(self, job: Job, execution: _Execution, reply: Json) -> None:
+        self._execution = job.prompt = None
+        cell_id, status = execution.target.cell_id, reply.get("status")
+        self._unmark(job, len(job.ran))
+        for update in self._widgets.take_updates():
+            await self._kernel.submit(
+                self._name, self._author.write("shell", "comm_msg", update, session=self._name)
+            )
+        is_tolerated = cell_id in job.order.tolerated and not str(reply.get("ename")).startswith("Kernel")
+        if status == "ok" or (status == "error" and is_tolerated):
+            job.ran.append(cell_id)
+        elif status == "error":
+            job.failed, job.error = cell_id, _error_of(reply)
+            self._end(job, "error")
+            self._end_all("aborted")
+        else:
+            self._end(job, "aborted")
+
+    def _end_all(self, status: Status) -> None:
+        while self._jobs:
+            self._end(self._jobs[0], status)
+
+    def _end(self, job: Job, status: Status) -> None:
+        for position in tuple(self._marked[job]):
+            self._unmark(job, position)
+        del self._marked[job]
+        self._jobs.remove(job)
+        job.current = job.prompt = None
+        self._scribe.then(partial(self._conclude, job, status, must_save=not self._jobs or status != "ok"))
+
+    def _mark(self, job: Job, cell_id: str, is_running: bool) -> None:
+        self._scribe.change(job.order.lease, lambda sheet: sheet.mark(cell_id, is_running=is_running))
+
+    def _unmark(self, job: Job, position: int) -> None:
+        """A cell that is queued twice stays marked until both have ended."""
+        key = self._marked[job].pop(position)
+        self._marks[key] -= 1
+        if not self._marks[key]:
+            del self._marks[key]
+            self._mark(job, key[1], False)
+
+    async def _conclude(self, job: Job, status: Status, must_save: bool) -> None:
+        if job.order.restores and status == "ok":
+            await self._plans.fulfil(job.order.restores)
+        self._endings.start_soon(self._save_and_report, job, status, must_save)
+
+    async def _save_and_report(self, job: Job, status: Status, must_save: bool) -> None:
+        try:
+            if must_save:
+                await job.order.lease.save()
+        except Refusal as refusal:
+            job.save_error = str(refusal)
+        await job.order.lease.release()
+        job.status = status
+        job.done.set()
+
+    async def _answer_prompt(self, value: str) -> None:
+        job = self._jobs[0] if self._jobs else None
+        if not job or not job.prompt:
+            raise Conflict("No cell that the server runs is waiting for input.")
+        prompt, job.prompt = job.prompt, None
+        content = {"status": "ok", "value": value}
+        await self._kernel.submit(
+            self._name, self._author.write("stdin", "input_reply", content, session=self._name, parent=prompt)
+        )
+
+    # The kernel's messages
+
+    async def _hear(self, message: Message) -> None:
+        execution, msg_type = self._execution, message.msg_type
+        if execution and execution.target.request_id != message.parent_id:
+            execution = None
+        if msg_type in OUTPUT_TYPES:
+            # An error for a request that no run ever got must not cost the cell its old outputs.
+            if execution and (execution.is_busy or msg_type != "error"):
+                self._scribe.begin(execution.target)
+            if (target := self._scribe.by_request.get(message.parent_id)) and not self._widgets.capture(
+                message
+            ):
+                self._scribe.add(target, msg_type, message.read_content(), len(message.content))
+        elif msg_type == "update_display_data":
+            self._scribe.update_display(message.read_content())
+        elif msg_type.startswith("comm_"):
+            self._widgets.notice(message)
+        elif execution:
+            await self._hear_progress(self._jobs[0], execution, message)
+        elif msg_type == "status" and message.read_content().get("execution_state") == "starting":
+            self._widgets = OutputWidgets(CELL_OUTPUT_LIMIT)
+
+    async def _hear_progress(self, job: Job, execution: _Execution, message: Message) -> None:
+        content, target = message.read_content(), execution.target
+        if message.msg_type == "input_request":
+            job.prompt = message
+        elif message.msg_type == "execute_reply":
+            execution.reply, job.prompt = content, None
+        elif content.get("execution_state") == "idle":
+            execution.is_idle = True
+        elif content.get("execution_state") == "busy":
+            execution.is_busy = True
+            if job.is_cancelled:
+                with suppress(NotFound):
+                    await self._kernel.interrupt()
+        # A kernel says busy even for a cell that it aborts, so these are what show that it has begun.
+        if message.msg_type in ("execute_input", "input_request") or content.get("status") == "ok":
+            self._scribe.begin(target)
+        job.has_begun = target.has_begun
+        if target.has_begun and type(count := content.get("execution_count")) is int:
+            job.execution_count = count
+            self._scribe.change(target.lease, lambda sheet: sheet.set_count(target.cell_id, count))
+        if execution.reply is not None and execution.is_idle:
+            if not job.order.is_batch and target.has_begun:
+                job.output_bytes = target.size
+                self._scribe.change(target.lease, partial(_copy_outputs, job, target.cell_id))
+            if target.lease.path is None and not job.order.is_batch:
+                self._scribe.forget(target)
+            await self._finish_cell(job, execution, execution.reply)
+
+
+def _error_of(reply: Json) -> Json:
+    error = output_from("error", reply)
+    del error["output_type"]
+    return error | {key: reply[key] for key in ("missing_capability",) if key in reply}
+
+
+def _copy_outputs(job: Job, cell_id: str, sheet: Sheet) -> None:
+    if (outputs := sheet.outputs(cell_id)) is not None:
+        job.outputs = outputs.read()

@@ -1,0 +1,101 @@
+"""Joins what was done to a notebook in a room with what was done to it on disk, cell by cell."""
+
+import secrets
+from collections import defaultdict
+from difflib import SequenceMatcher
+from typing import Any
+
+from ganymede.notebooks import trust
+from ganymede.protocol.jsontext import Json
+
+_ABSENT: Any = object()
+
+
+def merge(base: Json, winner: Json, loser: Json) -> tuple[Json, bool]:
+    """Both sides' changes since `base`, and whether the loser lost any of its own."""
+    merger = _Merger()
+    merged = merger.keys(
+        *({key: side[key] for key in side if key != "cells"} for side in (base, winner, loser))
+    )
+    bases, winners, losers = ({cell["id"]: cell for cell in side["cells"]} for side in (base, winner, loser))
+    cells = (
+        merger.cell(bases.get(id), winners.get(id), losers.get(id)) for id in _order(bases, winners, losers)
+    )
+    merged["cells"] = [cell for cell in cells if cell]
+    return merged, merger.has_clashed
+
+
+def with_ids_from(base: Json, edited: Json) -> Json:
+    """Finds out which cell is which, in a file that has no ids of its own."""
+    if all("id" in cell for cell in edited["cells"]):
+        return edited
+    known, cells = base["cells"], list(edited["cells"])
+    taken = {cell["id"] for cell in cells if isinstance(cell.get("id"), str)}
+    before, after = ([(cell["cell_type"], cell["source"]) for cell in side] for side in (known, cells))
+    for _, old_start, old_end, start, end in SequenceMatcher(None, before, after).get_opcodes():
+        for old, position in zip(known[old_start:old_end], range(start, end), strict=False):
+            if "id" not in cells[position] and old["id"] not in taken:
+                cells[position] = cells[position] | {"id": old["id"]}
+    return edited | {
+        "cells": [cell if "id" in cell else cell | {"id": secrets.token_hex(6)} for cell in cells]
+    }
+
+
+class _Merger:
+    has_clashed = False
+
+    def pick(self, base: Any, winner: Any, loser: Any) -> Any:
+        if winner in (base, loser):
+            return loser
+        if loser != base:
+            if all(isinstance(side, dict) for side in (base, winner, loser)):
+                return self.keys(base, winner, loser)
+            self.has_clashed = True
+        return winner
+
+    def keys(self, base: Json, winner: Json, loser: Json) -> Json:
+        picked = {
+            key: self.pick(*(side.get(key, _ABSENT) for side in (base, winner, loser)))
+            for key in winner | loser
+        }
+        return {key: value for key, value in picked.items() if value is not _ABSENT}
+
+    def cell(self, base: Json | None, winner: Json | None, loser: Json | None) -> Json | None:
+        if not (winner and loser):
+            # Added, or deleted. An edit beats a deletion, which loses nothing.
+            only = winner or loser
+            return only if only and (not base or trust.unmarked(only) != trust.unmarked(base)) else None
+        if not base or not base["cell_type"] == winner["cell_type"] == loser["cell_type"]:
+            whole = [side and (trust.unmarked(side),) for side in (base, winner, loser)]
+            return loser if self.pick(*whole) is whole[2] else winner
+        merged = self.keys(*map(_without_result, (base, winner, loser)))
+        if merged["cell_type"] != "code":
+            return merged
+        # Outputs, their count and the trust in them belong together.
+        results = [(side["outputs"], side["execution_count"]) for side in (base, winner, loser)]
+        outputs, count = self.pick(*results)
+        is_trusted = any(
+            side["outputs"] == outputs and side["metadata"].get("trusted") for side in (winner, loser)
+        )
+        metadata = merged["metadata"] | {"trusted": is_trusted}
+        return merged | {"outputs": outputs, "execution_count": count, "metadata": metadata}
+
+
+def _without_result(cell: Json) -> Json:
+    return {
+        key: value for key, value in trust.unmarked(cell).items() if key not in ("outputs", "execution_count")
+    }
+
+
+def _order(base: dict[str, Json], winner: dict[str, Json], loser: dict[str, Json]) -> list[str]:
+    """The order of the side that moved cells, with the other's own cells after those that they followed."""
+    winner_moved = [id for id in winner if id in base] != [id for id in base if id in winner]
+    leading, other = (winner, loser) if winner_moved else (loser, winner)
+    following = defaultdict[str | None, list[str]](list)
+    anchor = None
+    for id in other:
+        if id in leading:
+            anchor = id
+        else:
+            following[anchor].append(id)
+    return [*following[None], *(id for leader in leading for id in (leader, *following[leader]))]
