@@ -9,6 +9,7 @@ from ganymede.actors import policy
 from ganymede.actors.audience import Audience
 from ganymede.actors.backlog import Backlog
 from ganymede.actors.conversation import Conversation
+from ganymede.actors.execution.executor import Executor
 from ganymede.actors.lifecycle import TABLE, Edge, Effect, Event, Phase
 from ganymede.actors.relay import Relay
 from ganymede.actors.requests import RequestBook
@@ -162,6 +163,25 @@ def clients_do_not_prevent_culling(patch):
 @planted("Once the faults stop, each kernel settles")
 def a_missing_idle_is_waited_for(patch):
     patch.setattr(Relay, "idle_owed_at", math.inf)
+
+
+@planted("A batch runs in order, on one run", "An interrupt empties the queue")
+def a_batch_carries_on_in_a_new_epoch(patch):
+    patch.setattr(Relay, "_is_stale", lambda *_: False)
+
+
+@planted("No cell is left marked as running")
+def aborted_cells_stay_marked(patch):
+    def end_without_unmarking(end, executor, job, status):
+        executor._marked[job] = {}
+        end(executor, job, status)
+
+    wrap(patch, Executor, "_end", end_without_unmarking)
+
+
+@planted("A plan keeps every cell that ran, in order")
+def a_second_loss_forgets_the_plan(patch):
+    patch.setattr("ganymede.actors.plans.extend", lambda earlier, newly: tuple(newly))
 
 
 @pytest.mark.parametrize("plant", BUGS, ids=lambda plant: plant.__name__)

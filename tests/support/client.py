@@ -116,6 +116,25 @@ class Client(httpx.Client):
     def end_run(self, kernel_id, reason):
         self.json("POST", f"api/testing/kernels/{kernel_id}/end", {"reason": reason}, status=204)
 
+    def submit(self, kernel_id, body, route="execute"):
+        """The location to poll."""
+        response = self.post(f"api/kernels/{kernel_id}/{route}", json=body)
+        assert response.status_code == 202, response.text
+        return response.headers["location"]
+
+    def poll(self, location, status=200):
+        url = self.base_url.join(location)
+        return eventually(lambda: (response := self.get(url)).status_code == status and response.json())
+
+    def run_cells(self, kernel_id, path, cells):
+        return self.poll(self.submit(kernel_id, {"path": path, "cells": cells}))
+
+    def plan(self, kernel_id):
+        return self.json("GET", f"api/kernels/{kernel_id}/restore")
+
+    def restore(self, kernel_id, **body):
+        return self.poll(self.submit(kernel_id, body, "restore"))
+
     def websocket(self, path, **options):
         defaults = {
             "additional_headers": {"authorization": f"token {self.token}"},

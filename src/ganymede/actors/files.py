@@ -180,7 +180,7 @@ class Files:
     async def lease(self, kind: str, path: str) -> RoomLease:
         with trio.CancelScope(shield=True):  # Or a cancelled caller could leave the room open for good.
             lease = await self._in_turn(partial(self._lease, kind, path))
-        return lease
+        return lease  # noqa: RET504 - a cancel scope may swallow, as far as mypy knows.
 
     @asynccontextmanager
     async def leased(self, kind: str, path: str) -> AsyncIterator[RoomLease]:

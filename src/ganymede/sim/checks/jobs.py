@@ -60,7 +60,8 @@ def _check_job(story: Story, job: Entry, end: Entry, executions: list[Execution]
     whole = not end.number or any(ran_whole_on(execution.began.run) for execution in during)
     require(whole, "A batch runs in order, on one run", end)
     if job.reason != "restore":
-        own = list({e.cell: e for e in reversed(executions) if e.cell in cells}.values())[::-1]
+        firsts = {e.cell: e for e in reversed(executions) if e.cell in cells}  # Later ones are restores.
+        own = sorted(firsts.values(), key=executions.index)
         require([e.cell for e in own] == cells[: len(own)], "A batch runs in order, on one run", end)
         require(all(e.succeeded for e in own[:-1]), "A batch stops at its first error", end)
         for time in story.times_asked("interrupt"):
