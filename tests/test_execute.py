@@ -22,7 +22,7 @@ OUTPUT_RULES = {
         "say('a'); 6 * 7",
         "1;",
     ],
-    "progress": ["for i in range(12): say(f'\\r{i}é')\nsay('\\ndone')", "say('ab'); say('\\bc\\n')"],
+    "progress": ["for i in range(12): say(f'\\r{i}é')\nsay('\\ndone')", "say('ab\\r'); say('cde\\n')"],
     "clear": [
         "say('gone'); clear_output(); say('kept')",
         "say('gone'); clear_output(wait=True); display('kept')",
@@ -31,7 +31,7 @@ OUTPUT_RULES = {
     "displays": [
         "h = display('first', display_id=True); say('between'); h.display('second')",
         "h.update(HTML('<b>updated</b>'))",
-        "display('cleared', display_id='c'); clear_output(); say('x'); update_display('nowhere', display_id='c')",
+        "display(1, display_id='c'); clear_output(); say('x'); update_display(2, display_id='c')",
         "display(JSON({'a': [1, 2.5, None]}), metadata={'m': 1})",
     ],
     "errors": ["say('before')\n1 / 0"],
@@ -135,8 +135,10 @@ def test_executed_cells_run_in_the_order_of_their_counts(client, tmp_path):
 
 @pytest.mark.parametrize(
     ("ending", "status", "shown"),
-    [("error", "error", ""), ("interrupt", "aborted", ""), ("cancel", "aborted", "")]
-    + [
+    [
+        ("error", "error", ""),
+        ("interrupt", "aborted", ""),
+        ("cancel", "aborted", ""),
         ("lost", "error", "KernelLost"),
         ("restart", "error", "KernelDied"),
         ("delete", "error", "KernelDied"),

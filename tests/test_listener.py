@@ -3,6 +3,7 @@
 import os
 import socket
 
+import httpx
 import psutil
 from support.client import eventually
 from support.raw import RawSocket
@@ -34,6 +35,13 @@ def test_an_unread_body_leaves_no_connection_stuck(client):
         assert sender.recv(12) == b"HTTP/1.1 413"
         port = sender.getsockname()[1]
     eventually(lambda: not any(c.raddr and c.raddr.port == port for c in psutil.Process().net_connections()))
+
+
+def test_a_client_that_leaves_frees_its_descriptor_at_once(client):
+    before = psutil.Process().num_fds()
+    for _ in range(20):
+        httpx.get(client.base_url.join("api"), trust_env=False)
+    eventually(lambda: psutil.Process().num_fds() <= before)
 
 
 def test_websockets_are_not_compressed_and_take_more_than_16_mib(client):

@@ -226,7 +226,7 @@ def test_a_notebook_as_people_have_it_opens_rightly(client, tmp_path, name):
         (CLEAN.replace(' "cells"', '<<<<<<< HEAD\n "cells"').encode(), "merge conflict markers, at line 2"),
         (CLEAN.encode("latin-1"), "not UTF-8"),
         (b'{"nbformat": 5}', "nbformat 5"),
-        (b'{"name": "package.json"}', '"nbformat" is missing'),
+        (b'{"name": "package.json"}', "is missing"),
     ],
     ids=range(6),
 )

@@ -5,6 +5,7 @@ It departs from `hypercorn.trio.serve` for these reasons, each of which has a te
 - hypercorn makes its listening socket inheritable, so a host's children would hold the port.
 - It shields writes from cancellation, so a client that stops reading would hold up a stop.
 - It leaves a connection stuck for good if a response comes before a large body has been read.
+- It keeps the descriptor of a client that has left until the keep-alive time is up.
 - Its websockets write each frame alone, compress on loopback, hide pongs, and report a clean close
   as a dropped link. So hypercorn vets the handshake, and then the app takes the stream.
 """
@@ -108,6 +109,7 @@ class _Connection(TCPServer):
         except (trio.ClosedResourceError, trio.BrokenResourceError):
             pass
         await self.protocol.handle(Closed())
+        await self.idle_task.stop()
 
     def _websocket(self) -> WSStream | None:
         stream = getattr(self.protocol.protocol, "stream", None)
