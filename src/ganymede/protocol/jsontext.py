@@ -103,7 +103,7 @@ def _too_deep(what: str) -> BadInput:
 
 
 def _is_too_deep(text: str, value: object) -> bool:
-    if len(text) <= 2 * DEPTH_LIMIT or text.count("[") + text.count("{") <= DEPTH_LIMIT:
+    if len(text) <= 2 * DEPTH_LIMIT:
         return False
     level: list[Any] = [value] if isinstance(value, dict | list) else []
     for _ in range(DEPTH_LIMIT):
@@ -113,4 +113,6 @@ def _is_too_deep(text: str, value: object) -> bool:
             for child in (parent.values() if type(parent) is dict else parent)
             if type(child) is dict or type(child) is list
         ]
-    return bool(level)
+        if not level:
+            return False
+    return True
