@@ -5,7 +5,7 @@ BIN := .venv/bin
 .PHONY: run test lint bench soak design setup
 
 run: setup
-	$(BIN)/ganymede serve $(ARGS)
+	$(BIN)/ganymede lab $(ARGS)
 
 test: lint
 	$(BIN)/pytest $(ARGS)

@@ -103,6 +103,7 @@ class Config:
         "Shut down a kernel with no work or client for this long; 0 never.",
         _NOT_NEGATIVE,
     )
+    lab: bool = _key(False, "Serve JupyterLab at /lab.")
     testing: bool = _key(False, "Turn on /api/testing, which can end any kernel.")
 
     @property

@@ -5,7 +5,7 @@ import importlib
 
 import click
 
-_COMMANDS = {"serve": "serve", "abi": "abi", "simulate": "simulate"}
+_COMMANDS = {"serve": "serve", "lab": "lab", "abi": "abi", "simulate": "simulate"}
 
 
 class _LazyGroup(click.Group):

@@ -1,7 +1,9 @@
 """The ASGI app: the checks that every request passes, then its route, and errors as JSON."""
 
 import logging
+import re
 from http import HTTPStatus
+from urllib.parse import quote, urlencode
 
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
@@ -9,7 +11,18 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ganymede.http import about, channels, contents, events, execute, kernels, kernelspecs, rooms, sessions
+from ganymede.http import (
+    about,
+    channels,
+    contents,
+    events,
+    execute,
+    kernels,
+    kernelspecs,
+    login,
+    rooms,
+    sessions,
+)
 from ganymede.http.auth import Auth, Credential
 from ganymede.http.routing import json_response
 from ganymede.http.site import Site
@@ -19,7 +32,8 @@ logger = logging.getLogger(__name__)
 
 Headers = list[tuple[bytes, bytes]]
 
-_PUBLIC_PATHS = ("/api",)
+_PUBLIC = re.compile(r"/api|/login|/static/lab/.*")
+_PAGES = re.compile(r"/|/(lab|doc|files)(/(?!api/|extensions/).*)?")
 _PREFLIGHT = {
     "access-control-allow-methods": "GET, POST, PUT, PATCH, DELETE",
     "access-control-allow-headers": "authorization, content-type, x-xsrftoken, cache-control, pragma",
@@ -28,10 +42,15 @@ _PREFLIGHT = {
 
 
 def build_app(site: Site) -> ASGIApp:
-    modules = (about, kernelspecs, kernels, channels, execute, sessions, events, contents, rooms)
+    modules = (about, login, kernelspecs, kernels, channels, execute, sessions, events, contents, rooms)
     tables = [module.routes for module in modules]
     if site.config.testing:
         tables.append(kernels.testing_routes)
+    if site.config.lab:
+        from ganymede.http.lab import assets, page, preferences
+
+        assets.app_folder()
+        tables += [page.routes, preferences.routes, *([] if site.config.static_dir else [page.front_door])]
     return Gate(site, [route for table in tables for route in table.bind(site)])
 
 
@@ -65,6 +84,10 @@ class Gate:
             if not has_answered:
                 await response(scope, receive, send_with_headers)
 
+    def _is_own(self, path: str) -> bool:
+        """The app's page may have a static folder of its own."""
+        return path.startswith("/static/lab/") or _first_folder(path) in self._own_folders - {"static"}
+
     def _admit(self, scope: Scope, extra_headers: Headers) -> ASGIApp:
         request = HTTPConnection(scope)
         self._auth.check_host(request)
@@ -81,16 +104,20 @@ class Gate:
         path = scope["path"][len(base_url) - 1 :]
 
         credential = self._auth.credential(request)
-        if credential is Credential.QUERY:
+        if credential is Credential.QUERY or (
+            credential is Credential.COOKIE and "_xsrf" not in request.cookies
+        ):
             extra_headers += self._auth.login_headers(request)
         scope["root_path"] = base_url[:-1]
-        if self._static and scope["type"] == "http" and _first_folder(path) not in self._own_folders:
+        if self._static and scope["type"] == "http" and not self._is_own(path):
             return self._static
 
         path = path.rstrip("/") or "/"
-        if credential is Credential.COOKIE:
+        if credential is Credential.COOKIE and path != "/login":
             self._auth.check_xsrf(request)
-        elif credential is None and path not in _PUBLIC_PATHS:
+        elif credential is None and not _PUBLIC.fullmatch(path):
+            if _PAGES.fullmatch(path) and "text/html" in request.headers.get("accept", ""):
+                return RedirectResponse(f"{base_url}login?{urlencode({'next': quote(scope['path'])})}", 302)
             raise Forbidden("This needs the server's token: as `Authorization: token ...`, or as ?token=...")
         scope["path"] = base_url[:-1] + path
         scope["app"] = self  # With this, starlette raises its errors and does not answer them as text.

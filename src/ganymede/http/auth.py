@@ -28,7 +28,7 @@ class Auth:
         self._config = config
         self._allowed_hosts = {_host_of(origin) for origin in config.allow_origins} - {""}
         # Browsers share cookies among a host's ports, so this one is named for ours and is not the token.
-        self._cookie_name = f"ganymede-{port}"
+        self.cookie_name = f"ganymede-{port}"
         self._cookie = hmac.new(config.token.encode(), b"cookie", hashlib.sha256).hexdigest()
 
     def check_host(self, request: HTTPConnection) -> None:
@@ -59,7 +59,7 @@ class Auth:
         # "*" lets any page in with the token, but must not let it ride on the user's cookie.
         origin = self.check_origin(request)
         is_trusted = origin is None or origin in self._config.allow_origins
-        if is_trusted and _same(request.cookies.get(self._cookie_name, ""), self._cookie):
+        if is_trusted and _same(request.cookies.get(self.cookie_name, ""), self._cookie):
             return Credential.COOKIE
         return None
 
@@ -76,7 +76,7 @@ class Auth:
     def login_headers(self, request: HTTPConnection) -> list[tuple[bytes, bytes]]:
         carrier = Response()
         path = self._config.base_url
-        carrier.set_cookie(self._cookie_name, self._cookie, COOKIE_SECS, path=path, httponly=True)
+        carrier.set_cookie(self.cookie_name, self._cookie, COOKIE_SECS, path=path, httponly=True)
         if "_xsrf" not in request.cookies:
             carrier.set_cookie("_xsrf", secrets.token_hex(16), COOKIE_SECS, path=path)
         return [header for header in carrier.raw_headers if header[0] == b"set-cookie"]

@@ -30,7 +30,10 @@ async def _hand_in(site: Site, kernel: KernelHandle, body: Json) -> Job:
     if "cells" in body:
         path = api_path(jsontext.required(body, "path", str))
         cells = body["cells"] if body["cells"] in ("all", "executed") else _cell_ids(body)
-        return await site.desk.run_cells(kernel, path, cells)
+        sources = jsontext.optional(body, "sources", dict) or {}
+        return await site.desk.run_cells(
+            kernel, path, cells, {id: jsontext.required(sources, id, str) for id in sources}
+        )
     about = (jsontext.optional(body, "metadata", dict) or {}) | body
     code, cell_id, room_id, path = (
         jsontext.optional(about, key, str) or ""
@@ -52,7 +55,7 @@ def _cell_ids(body: Json) -> list[str]:
 
 @routes.on("GET", "/api/kernels/{kernel_id}/execute")
 async def list_requests(site: Site, request: Request) -> Response:
-    kernel = await named_kernel(site, request)
+    kernel = await site.kernels.find(request.path_params["kernel_id"], even_if_dead=True)
     return json_response([_model(site, kernel.id, job) for job in site.desk.unfinished(kernel.id)])
 
 
@@ -128,6 +131,7 @@ def _model(site: Site, kernel_id: str, job: Job) -> Json:
         "failed": job.failed,
         "error": job.error,
         "execution_count": job.execution_count,
+        "next_inputs": job.next_inputs,
         "save_error": job.save_error,
     }
     if job.prompt:

@@ -1,11 +1,11 @@
 """Where work is handed in. It starts a kernel's executor on first use, and keeps jobs for polling."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal
 
 import trio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ganymede.actors.execution.executor import AnswerPrompt, Cancel, Enqueue, Executor
 from ganymede.actors.execution.job import Job, Lease, Order, PlainLease
@@ -61,8 +61,16 @@ class Desk:
 
         return await self._run_in(kernel, path, order)
 
-    async def run_cells(self, kernel: KernelHandle, path: str, selection: Selection) -> Job:
-        return await self._run_in(kernel, path, lambda lease, cells: Order(lease, _select(cells, selection)))
+    async def run_cells(
+        self, kernel: KernelHandle, path: str, selection: Selection, sources: Mapping[str, str] | None = None
+    ) -> Job:
+        """`sources` are from a client whose latest edits may not have reached the room."""
+
+        def order(lease: Lease, cells: list[CodeCell]) -> Order:
+            latest = [evolve(cell, source=(sources or {}).get(cell.id, cell.source)) for cell in cells]
+            return Order(lease, _select(latest, selection))
+
+        return await self._run_in(kernel, path, order)
 
     async def review_restore(self, path: str | None) -> Json:
         plan, cells = await self._plans.find(path) if path else Plan(), []

@@ -175,6 +175,7 @@ class Executor:
     async def _finish_cell(self, job: Job, execution: _Execution, reply: Json) -> None:
         self._execution = job.prompt = None
         cell_id, status = execution.target.cell_id, reply.get("status")
+        self._take_payloads(job, execution.target, reply.get("payload"))
         self._unmark(job, len(job.ran))
         for update in self._widgets.take_updates():
             await self._kernel.submit(
@@ -189,6 +190,15 @@ class Executor:
             self._end_all("aborted")
         else:
             self._end(job, "aborted")
+
+    def _take_payloads(self, job: Job, target: Target, payloads: object) -> None:
+        """IPython answers `name?` and %load in its reply, not on iopub."""
+        for payload in payloads if isinstance(payloads, list) and target.has_begun else ():
+            source = payload.get("source") if isinstance(payload, dict) else None
+            if source == "page":
+                self._scribe.add(target, "display_data", payload, 0)
+            elif source == "set_next_input":
+                job.next_inputs[target.cell_id] = payload
 
     def _end_all(self, status: Status) -> None:
         while self._jobs:
@@ -233,6 +243,10 @@ class Executor:
         if not job or not job.prompt:
             raise Conflict("No cell that the server runs is waiting for input.")
         prompt, job.prompt = job.prompt, None
+        if self._execution and job.order.lease.path:
+            asked = prompt.read_content()
+            echo = f"{asked.get('prompt', '')} {'········' if asked.get('password') else value}\n"
+            self._scribe.add(self._execution.target, "stream", {"name": "stdin", "text": echo}, len(echo))
         content = {"status": "ok", "value": value}
         await self._kernel.submit(
             self._name, self._author.write("stdin", "input_reply", content, session=self._name, parent=prompt)

@@ -76,6 +76,8 @@ class Job:
     prompt: Message | None = None
     outputs: list[Json] = Factory(list)
     """Of a lone cell, once it has ended."""
+    next_inputs: dict[str, Json] = Factory(dict)
+    """What %load and its like want put in or after a cell, by cell."""
     output_bytes: int = 0
     has_begun: bool = False
     save_error: str | None = None

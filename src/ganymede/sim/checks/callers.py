@@ -45,7 +45,10 @@ def _check_cull(story: Story, culled: Entry) -> None:
     idle_secs = story.settings.cull_idle_secs
     before = [entry for entry in story.entries if entry.time < culled.time]
     cells = {entry.id for entry in story.all(Saw.BEGIN)}
-    worked_at = max((entry.time for entry in before if entry.saw in (Saw.BEGIN, Saw.FINISH) and entry.id in cells), default=0)
+    worked_at = max(
+        (entry.time for entry in before if entry.saw in (Saw.BEGIN, Saw.FINISH) and entry.id in cells),
+        default=0,
+    )
     require(
         idle_secs and culled.time >= worked_at + idle_secs, "Idle time counts from the end of work", culled
     )

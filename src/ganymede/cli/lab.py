@@ -1,0 +1,35 @@
+import html
+import os
+import threading
+import webbrowser
+from pathlib import Path
+
+import click
+from attrs import evolve
+from jupyter_core.paths import jupyter_runtime_dir
+
+from ganymede.backends.connection_file import write_private
+from ganymede.cli.options import with_config
+from ganymede.cli.serve import daemon
+from ganymede.config import Config
+
+
+@click.command()
+@click.option("--no-browser", is_flag=True, help="Only print the URL.")
+@with_config()
+def lab(config: Config, no_browser: bool) -> None:
+    """Run the server with JupyterLab, and open it in the browser."""
+    # The browser is given a private file, because any user can read a command line.
+    opener = Path(jupyter_runtime_dir(), f"jpserver-{os.getpid()}-open.html")
+    with daemon(evolve(config, lab=True)) as (server, wait_for_signal):
+        url = server.url if not config.static_dir else server.url.replace("/?", "/lab?")
+        click.echo(url)
+        try:
+            if not no_browser:
+                write_private(
+                    opener, f'<meta http-equiv="refresh" content="0;url={html.escape(url)}">'.encode()
+                )
+                threading.Thread(target=webbrowser.open, args=[opener.as_uri()], daemon=True).start()
+            wait_for_signal()
+        finally:
+            opener.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""JupyterLab, served from its assets-only wheel, with Ganymede's own plugin."""

@@ -1,0 +1,23 @@
+// JupyterLab loads a prebuilt extension through two functions. These are they, so no bundler is needed.
+(() => {
+  const here = document.currentScript.src;
+  const wanted = ['apputils', 'coreutils', 'notebook', 'outputarea', 'services', 'ui-components']
+    .map(name => `@jupyterlab/${name}`)
+    .concat('@lumino/widgets');
+  let shared;
+
+  (window._JUPYTERLAB ??= {})['@ganymede/lab'] = {
+    init(scope) {
+      shared = scope;
+    },
+    async get() {
+      const { lab } = await import(new URL('lab.js', here));
+      for (const name of wanted) {
+        const [offer] = Object.values(shared[name]);
+        lab[name.split('/')[1]] = (await offer.get())();
+      }
+      const plugins = (await import(new URL('plugins.js', here))).default;
+      return () => ({ __esModule: true, default: plugins });
+    },
+  };
+})();

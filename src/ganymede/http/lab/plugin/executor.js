@@ -1,0 +1,81 @@
+import { api, lab, pause } from './lab.js';
+import { Queue } from './queue.js';
+
+const TRIES_FOR_A_NEW_CELL = 10;
+
+/** JupyterLab asks for each cell of a "run all" in the same tick. They go to the server as one batch. */
+export class ServerExecutor {
+  #gathering = new WeakMap();
+  #lastHandIn = Promise.resolve();
+
+  async runCell(options) {
+    const { cell, notebook, sessionContext } = options;
+    const isInRoom = notebook.sharedModel.getState('document_id');
+    if (cell.model.type !== 'code' || !cell.model.sharedModel.getSource().trim() || !sessionContext || !isInRoom) {
+      return lab.notebook.runCell(options);
+    }
+    const batch = this.#batchFor(options);
+    const id = cell.model.id;
+    batch.sources.set(id, cell.model.sharedModel.getSource());
+    options.onCellExecutionScheduled({ cell });
+
+    const request = await batch.finished;
+    if (cell.isDisposed || !request) return false;
+    if (request.next_inputs[id]) setNextInput(notebook, cell, request.next_inputs[id]);
+    const success = request.ran.includes(id);
+    const error = request.failed === id ? new lab.notebook.KernelError(request.error) : undefined;
+    options.onCellExecuted({ cell, success, error });
+    return success;
+  }
+
+  #batchFor(options) {
+    const { notebook } = options;
+    if (!this.#gathering.has(notebook)) {
+      const sources = new Map();
+      const ready = Promise.resolve().then(() => {
+        this.#gathering.delete(notebook);
+        return kernelFor(options);
+      });
+      // Each waits for the one before, or two quick requests could swap on the way.
+      const handIn = Promise.all([ready, this.#lastHandIn]).then(([kernel]) => kernel && submit(kernel, notebook, sources));
+      this.#lastHandIn = handIn.catch(() => {});
+      const finished = Promise.all([ready, handIn])
+        .then(([kernel, request]) => request && Queue.of(options.sessionContext).finished(kernel.id, request))
+        .catch(error => void lab.apputils.showErrorMessage('The cells could not be run', error));
+      this.#gathering.set(notebook, { sources, finished });
+    }
+    return this.#gathering.get(notebook);
+  }
+}
+
+async function kernelFor({ sessionContext, sessionDialogs }) {
+  await sessionContext.ready;
+  if (sessionContext.hasNoKernel && (await sessionContext.startKernel())) {
+    await sessionDialogs?.selectKernel(sessionContext);
+  }
+  while (!sessionContext.hasNoKernel && !sessionContext.session?.kernel && !sessionContext.isDisposed) await pause(50);
+  return sessionContext.session?.kernel;
+}
+
+async function submit(kernel, notebook, sources) {
+  for (let tries = 1; ; tries++) {
+    const path = notebook.sharedModel.getState('path');
+    try {
+      const body = { path, cells: [...sources.keys()], sources: Object.fromEntries(sources) };
+      return await api('POST', `kernels/${kernel.id}/execute`, body);
+    } catch (error) {
+      // A cell made a moment ago may still be on its way to the room.
+      if (error.status !== 404 || tries === TRIES_FOR_A_NEW_CELL) throw error;
+      await pause(100);
+    }
+  }
+}
+
+function setNextInput(notebook, cell, { text, replace }) {
+  if (replace) {
+    cell.model.sharedModel.setSource(text);
+  } else {
+    const position = notebook.sharedModel.cells.indexOf(cell.model.sharedModel) + 1;
+    notebook.sharedModel.insertCell(position, { cell_type: 'code', source: text, metadata: { trusted: false } });
+  }
+}

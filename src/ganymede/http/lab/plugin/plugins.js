@@ -1,0 +1,59 @@
+import { ServerExecutor } from './executor.js';
+import { KernelsPanel } from './kernels-panel.js';
+import { lab } from './lab.js';
+import { watchCapabilities } from './missing-capability.js';
+import { LossNotice } from './notice.js';
+import { selectKernel } from './picker.js';
+import { Prompts } from './prompts.js';
+import { Queue } from './queue.js';
+import { watchSaves } from './save-error.js';
+
+document.head.append(
+  Object.assign(document.createElement('link'), { rel: 'stylesheet', href: new URL('style.css', import.meta.url) }),
+);
+
+export default [
+  {
+    id: '@ganymede/lab:executor',
+    description: 'Runs cells on the server, so that their outputs need no open window.',
+    autoStart: true,
+    provides: lab.notebook.INotebookCellExecutor,
+    activate: () => new ServerExecutor(),
+  },
+  {
+    id: '@ganymede/lab:notebook',
+    description: 'Shows input prompts, the loss notice and Restore in each notebook.',
+    autoStart: true,
+    activate: app => {
+      app.docRegistry.addWidgetExtension('Notebook', {
+        createNew(panel) {
+          const queue = Queue.of(panel.sessionContext);
+          new Prompts(panel, queue);
+          new LossNotice(panel, queue);
+          watchCapabilities(panel);
+          watchSaves(panel);
+        },
+      });
+    },
+  },
+  {
+    id: '@ganymede/lab:picker',
+    description: 'Shows where each kernel runs, and what it can do.',
+    autoStart: true,
+    requires: [lab.apputils.ISessionContextDialogs],
+    activate: (app, dialogs) => {
+      dialogs.selectKernel = selectKernel;
+    },
+  },
+  {
+    id: '@ganymede/lab:kernels',
+    description: "Shows each kernel's state and log.",
+    autoStart: true,
+    activate: async app => {
+      const svgstr = await (await fetch(new URL('icon.svg', import.meta.url))).text();
+      const panel = new KernelsPanel(app.serviceManager.events);
+      panel.title.icon = new lab['ui-components'].LabIcon({ name: 'ganymede:kernels', svgstr });
+      app.shell.add(panel, 'left', { rank: 250 });
+    },
+  },
+];
