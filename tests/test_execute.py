@@ -152,7 +152,7 @@ def test_whatever_ends_a_cell_aborts_the_queue_and_spares_its_outputs(
     batch, queued = (
         client.submit(kernel_id, {"path": "a.ipynb", "cells": ids}) for ids in (["a", "b", "c"], ["d"])
     )
-    room.until(lambda: room.cell("b")["execution_count"] == 2)
+    room.until(lambda: room.cell("b")["execution_count"] is None)
     assert room.states() == ["idle", "running", "running", "running"]
     hanging = client.host.received[-1]
     if ending == "error":

@@ -38,7 +38,9 @@ def new_window(browser, stack):
         return windows[-1]
 
     yield new_window
-    assert [error for window in windows for error in window.errors] == []
+    errors = [error for window in windows for error in window.errors]
+    # On any server, each page's widget manager is sent the answers to the others' and complains.
+    assert [error for error in errors if len(windows) == 1 or "Comm not found" not in error] == []
 
 
 @pytest.fixture
@@ -73,6 +75,8 @@ def test_open_run_save_rename_and_reload(opened, client, tmp_path, kernel, code)
     expect(window.output(0)).to_contain_text("42")
     window.page.keyboard.press("ControlOrMeta+s")
     eventually(lambda: list(tmp_path.glob(".ipynb_checkpoints/*")))
+    window.page.wait_for_function("!jupyterapp.shell.currentWidget.context.model.dirty")
+    window.reload()
     window.command("docmanager:rename")
     window.dialog.locator("input").fill("é b.ipynb")
     window.dialog.locator(".jp-mod-accept").click()
@@ -107,7 +111,10 @@ def test_widgets_run_all_and_interrupt(opened, client):
 
 
 def test_a_closed_tab_loses_no_output_and_two_windows_agree(opened, client, new_window, tmp_path):
-    code = "import os, time\nfor i in range(20):\n  print(i, flush=True)\n  while i == 9 and not os.path.exists('go'): time.sleep(0.01)"
+    code = """import os, time
+for i in range(20):
+    print(i, flush=True)
+    while i == 9 and not os.path.exists('go'): time.sleep(0.01)"""
     window = opened(code)
     window.run(0)
     expect(window.output(0)).to_contain_text("9")
@@ -176,7 +183,6 @@ def test_a_crash_gives_its_cause_and_log_and_a_dead_kernel_can_be_restored(serve
     expect(window.notice).to_have_count(0)
     window.run(2)
     expect(window.output(2)).to_contain_text("42")
-    window.errors[:] = [error for error in window.errors if "404" not in error]  # It asks after the dead one.
 
 
 def test_choosing_a_kernel_by_its_capabilities(opened, client):

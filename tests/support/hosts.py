@@ -60,7 +60,11 @@ class FakeHost:
     def finish(self, kernel_id, request, channel="shell"):
         msg_type = request["header"]["msg_type"]
         if msg_type.endswith("_request"):
-            extra = {"capabilities": {"fs": True}} if msg_type == "kernel_info_request" else {}
+            extra = (
+                {"capabilities": {"fs": True}, "language_info": {"name": ""}}
+                if msg_type == "kernel_info_request"
+                else {}
+            )
             reply = {"status": "ok", "execution_count": self.count} | extra
             self.say(kernel_id, request, msg_type.replace("request", "reply"), reply, channel)
         self.say(kernel_id, request, "status", {"execution_state": "idle"})

@@ -141,6 +141,8 @@ class SharedNotebook:
         keys = [[(id, kinds[id]) for id in shared], [(cell["id"], cell["cell_type"]) for cell in wanted]]
         blocks = SequenceMatcher(None, keys[0], keys[1], autojunk=False).get_matching_blocks()
         staying = {keys[0][block.a + offset][0] for block in blocks for offset in range(block.size)}
+        # A page reads a cell's trust only as it makes the cell, so one that loses it is made anew too.
+        staying -= {cell["id"] for cell in wanted if cell["id"] in staying and self._loses_trust(cell)}
         for cell_id in reversed([cell_id for cell_id in shared if cell_id not in staying]):
             del self._cells[positions[cell_id]]
         for position, cell in enumerate(wanted):
@@ -149,6 +151,10 @@ class SharedNotebook:
             else:
                 self._cells.insert(position, self._layout.create_ycell(into_y(cell)))
         self._by_id, self._read_cells = None, {}
+
+    def _loses_trust(self, cell: Json) -> bool:
+        was_trusted = self._index()[cell["id"]]["metadata"].get("trusted")
+        return bool(was_trusted and cell.get("outputs") and not cell["metadata"].get("trusted"))
 
     def _write_cell(self, shared: Map[Any], cell: Json) -> None:
         current = self._read_cells.get(cell["id"]) or self._read_cell(shared, cell)

@@ -63,6 +63,7 @@ class _Execution:
     target: Target
     is_busy: bool = False
     is_idle: bool = False
+    count: int | None = None
     reply: Json | None = None
 
 
@@ -175,6 +176,8 @@ class Executor:
     async def _finish_cell(self, job: Job, execution: _Execution, reply: Json) -> None:
         self._execution = job.prompt = None
         cell_id, status = execution.target.cell_id, reply.get("status")
+        if (count := execution.count) is not None:  # Only now: JupyterLab takes a count for the cell's end.
+            self._scribe.change(job.order.lease, lambda sheet: sheet.set_count(cell_id, count))
         self._take_payloads(job, execution.target, reply.get("payload"))
         self._unmark(job, len(job.ran))
         for update in self._widgets.take_updates():
@@ -293,8 +296,7 @@ class Executor:
             self._scribe.begin(target)
         job.has_begun = target.has_begun
         if target.has_begun and type(count := content.get("execution_count")) is int:
-            job.execution_count = count
-            self._scribe.change(target.lease, lambda sheet: sheet.set_count(target.cell_id, count))
+            job.execution_count = execution.count = count
         if execution.reply is not None and execution.is_idle:
             if not job.order.is_batch and target.has_begun:
                 job.output_bytes = target.size

@@ -43,7 +43,10 @@ export class LossNotice {
     this.#kernel = { id: kernel.id, name: kernel.name };
     this.#death = null;
     kernel.anyMessage.connect((_, { msg: { content } }) => {
-      if (content.execution_state === 'dead' && content.reason === 'launch_failed') {
+      if (content.execution_state !== 'dead') return;
+      // Its session is gone too, which JupyterLab would not learn until its next poll.
+      void this.#panel.sessionContext.sessionManager.refreshRunning();
+      if (content.reason === 'launch_failed') {
         this.#death = { ...content, kernel_id: kernel.id, cells: [] };
         this.#draw();
       }

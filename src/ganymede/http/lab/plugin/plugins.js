@@ -6,7 +6,8 @@ import { LossNotice } from './notice.js';
 import { selectKernel } from './picker.js';
 import { Prompts } from './prompts.js';
 import { Queue } from './queue.js';
-import { watchSaves } from './save-error.js';
+import { leaveConflictsToTheRoom, watchSaves } from './saving.js';
+import { followTrust } from './trust.js';
 
 document.head.append(
   Object.assign(document.createElement('link'), { rel: 'stylesheet', href: new URL('style.css', import.meta.url) }),
@@ -25,13 +26,21 @@ export default [
     description: 'Shows input prompts, the loss notice and Restore in each notebook.',
     autoStart: true,
     activate: app => {
+      for (const factory of ['Notebook', 'Editor']) {
+        app.docRegistry.addWidgetExtension(factory, {
+          createNew(widget, context) {
+            leaveConflictsToTheRoom(context, app.serviceManager.contents);
+            watchSaves(widget);
+          },
+        });
+      }
       app.docRegistry.addWidgetExtension('Notebook', {
         createNew(panel) {
           const queue = Queue.of(panel.sessionContext);
           new Prompts(panel, queue);
           new LossNotice(panel, queue);
           watchCapabilities(panel);
-          watchSaves(panel);
+          followTrust(panel);
         },
       });
     },
