@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=2 * PATIENCE * 1000)
 
 NOTEBOOK = ".jp-NotebookPanel:not(.lm-mod-hidden)"
 
@@ -11,7 +11,7 @@ class Window:
     def __init__(self, page):
         self.page = page
         self.errors = []
-        page.set_default_timeout(15_000)
+        page.set_default_timeout(2 * PATIENCE * 1000)
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on(
             "console",

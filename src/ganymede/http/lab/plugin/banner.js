@@ -3,6 +3,7 @@ import { el, lab } from './lab.js';
 /** A strip between a notebook's toolbar and its cells. */
 export class Banner {
   #widget = new lab.widgets.Widget();
+  #body = el('div', { className: 'gm-Banner-body' });
   #header;
   #key = null;
 
@@ -11,10 +12,11 @@ export class Banner {
     this.#widget.addClass('gm-Banner');
     this.#widget.addClass(className);
     this.#widget.node.role = 'status';
+    this.#widget.node.append(this.#body);
     this.#widget.hide();
     this.#header.addWidget(this.#widget);
     const observer = new ResizeObserver(() => this.#fit());
-    observer.observe(panel.node);
+    observer.observe(this.#body);
     panel.disposed.connect(() => observer.disconnect());
   }
 
@@ -24,17 +26,12 @@ export class Banner {
     if (key === this.#key) return;
     this.#key = key;
     this.#widget.node.dataset.tone = tone;
-    this.#widget.node.replaceChildren(
-      el(
-        'div',
-        { className: 'gm-Banner-body' },
-        el('div', { className: 'gm-Banner-text' }, el('strong', {}, title), ' ', text),
-        progress && el('progress', progress),
-        el('div', { className: 'gm-Banner-actions' }, actions),
-      ),
+    this.#body.replaceChildren(
+      el('div', { className: 'gm-Banner-text' }, el('strong', {}, title), ' ', text),
+      ...(progress ? [el('progress', progress)] : []),
+      el('div', { className: 'gm-Banner-actions' }, actions),
     );
     this.#widget.show();
-    this.#fit();
   }
 
   hide() {
@@ -44,9 +41,10 @@ export class Banner {
 
   /** The header gives each child its least height, so that must follow the text as it wraps. */
   #fit() {
-    const height = this.#widget.node.firstChild?.offsetHeight;
+    const height = this.#body.offsetHeight;
     if (!height) return;
     this.#widget.node.style.minHeight = `${height}px`;
     this.#header.fit();
+    this.#header.parent.fit();
   }
 }

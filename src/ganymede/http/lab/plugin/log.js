@@ -1,10 +1,11 @@
 import { api, el, lab } from './lab.js';
 
 const COLOUR_CODES = /\x1b\[[0-9;]*m/g;
+const ROUTINE = /^(idle -> busy|busy -> idle)$/;
 
 export async function logLines(kernelId) {
   const { lines } = await api('GET', `kernels/${kernelId}/log`);
-  return lines.map(({ time, source, text }) =>
+  return lines.filter(line => !ROUTINE.test(line.text)).map(({ time, source, text }) =>
     el(
       'div',
       { className: `gm-Log-${source}` },
