@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 from support.client import Client
+from support.gateways import gateway
 from support.hosts import FakeHost
 from support.programs import build_c, running
 
@@ -52,6 +53,12 @@ def serve(stack, tmp_path):
 @pytest.fixture
 def client(serve):
     return serve()
+
+
+@pytest.fixture(scope="session")
+def kernel_gateway(tmp_path_factory):
+    with gateway("kernel gateway", tmp_path_factory.mktemp("kg")) as url:
+        yield url
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import getpass
 import ipaddress
 import math
 import operator
@@ -30,8 +31,10 @@ class ConfigError(BadInput):
     """An unknown key or a bad value. The message names it."""
 
 
-def _key(default: Any, meaning: str, must: tuple[str, Callable[[Any], object]] | None = None) -> Any:
-    return field(default=default, metadata={"meaning": meaning, "must": must})
+def _key(
+    default: Any, meaning: str, must: tuple[str, Callable[[Any], object]] | None = None, is_shown: bool = True
+) -> Any:
+    return field(default=default, repr=is_shown, metadata={"meaning": meaning, "must": must})
 
 
 def _secret(default: Callable[[], str | None], meaning: str) -> Any:
@@ -44,6 +47,13 @@ def _is_address(text: str) -> bool:
         return text == "localhost" or bool(ipaddress.ip_address(text))
     except ValueError:
         return False
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container or a phone may have no account.
+        return "user"
 
 
 def is_loopback(host: str) -> bool:
@@ -84,6 +94,19 @@ class Config:
     )
     local_kernels: bool = _key(True, "Run the kernels installed on this machine, as subprocesses.")
     default_kernel: str | None = _key(None, "The kernel of a client that names none.")
+    gateway_url: str | None = _key(
+        None,
+        "A kernel gateway, whose kernels take the place of local ones.",
+        (
+            "be an http or https URL with no password or query",
+            re.compile(r"https?://[\w.:\[\]-]+(/[\w.~%@/-]*)?", re.ASCII).fullmatch,
+        ),
+        is_shown=False,
+    )
+    gateway_token: str | None = _secret(
+        lambda: os.environ.get("JUPYTER_GATEWAY_AUTH_TOKEN"),
+        "The gateway's token. Unset: $JUPYTER_GATEWAY_AUTH_TOKEN.",
+    )
     restart_limit: int = _key(
         _POLICY.restart_limit, "Restarts in a row after crashes; 0 turns all restarts off.", _NOT_NEGATIVE
     )

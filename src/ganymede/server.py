@@ -4,9 +4,10 @@ import os
 import time
 import uuid
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 import trio
@@ -22,13 +23,16 @@ from ganymede.actors.supervisor import Supervisor
 from ganymede.backends.inbox import Inbox
 from ganymede.backends.local import LocalKernels
 from ganymede.backends.registered import Callbacks, RegisteredKernels
-from ganymede.config import Config
+from ganymede.config import Config, user_name
 from ganymede.http.app import build_app
 from ganymede.http.listener import Listener, bind
 from ganymede.http.site import Site
 from ganymede.notebooks.disk import Root
 from ganymede.notebooks.room_store import RoomStore
 from ganymede.protocol.message import Author
+
+if TYPE_CHECKING:
+    from ganymede.backends.gateway import GatewayKernels
 
 
 @frozen
@@ -47,17 +51,15 @@ async def open_server(
     config: Config, inbox: Inbox, kernels: Sequence[tuple[bytes, Callbacks]] = ()
 ) -> AsyncIterator[Running]:
     """Listens inside the block, with `kernels` registered from the first request. Leaving stops it."""
+    author = Author(lambda: str(uuid.uuid4()), time.time)
     async with AsyncExitStack() as stack:
         socket = stack.enter_context(bind(config))
-        local = LocalKernels() if config.local_kernels else None
-        if local:
-            stack.push_async_callback(local.aclose)
-        registered = RegisteredKernels(inbox, local, config.default_kernel)
+        others = _other_kernels(config, author)
+        registered = RegisteredKernels(inbox, others, config.default_kernel)
         stack.callback(registered.release)
         for spec_json, host in kernels:
             registered.register(spec_json, host)
 
-        author = Author(lambda: str(uuid.uuid4()), time.time)
         locate = partial(_locate, config.root_dir)
         plans = Plans()
         supervisor = Supervisor(
@@ -69,7 +71,7 @@ async def open_server(
         site = Site(config, socket.getsockname()[1], author, supervisor.handle, sessions.handle, files, desk)
         listener = Listener(socket, build_app(site))
 
-        async with trio.open_nursery() as nursery:
+        async with others.running() if others else nullcontext(), trio.open_nursery() as nursery:
             for task in (
                 inbox.watch,
                 plans.live,
@@ -88,6 +90,14 @@ async def open_server(
             site.stopping.set()
             await listener.stop()
             nursery.cancel_scope.cancel()
+
+
+def _other_kernels(config: Config, author: Author) -> "GatewayKernels | LocalKernels | None":
+    if config.gateway_url:
+        from ganymede.backends.gateway import GatewayKernels  # Its HTTP client is slow to import.
+
+        return GatewayKernels(config.gateway_url, config.gateway_token, config.policy, author, user_name())
+    return LocalKernels() if config.local_kernels else None
 
 
 async def _locate(root: Path, place: Place) -> Location:

@@ -2,6 +2,8 @@
 
 from playwright.sync_api import expect
 
+from support.client import PATIENCE
+
 expect.set_options(timeout=2 * PATIENCE * 1000)
 
 NOTEBOOK = ".jp-NotebookPanel:not(.lm-mod-hidden)"

@@ -1,7 +1,8 @@
 """Kernels that are installed on this machine, run as subprocesses and spoken to over ZeroMQ."""
 
 import logging
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -56,6 +57,10 @@ class LocalKernels:
     async def forget(self, kernel_id: str) -> None:
         """A process leaves nothing behind."""
 
-    async def aclose(self) -> None:
-        if self._zeromq:
-            self._zeromq.close()
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            if self._zeromq:
+                self._zeromq.close()

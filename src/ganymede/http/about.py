@@ -1,10 +1,9 @@
 """What the server says of itself and its user."""
 
-import getpass
-
 from starlette.requests import Request
 from starlette.responses import Response
 
+from ganymede.config import user_name
 from ganymede.http.routing import Routes, json_response
 from ganymede.http.site import Site
 from ganymede.protocol import jsontext
@@ -39,7 +38,7 @@ async def status(site: Site, request: Request) -> Response:
 async def me(site: Site, request: Request) -> Response:
     """There is one user, who may do everything."""
     asked = jsontext.parse_object(request.query_params.get("permissions", "{}"), '"permissions"')
-    name = _user_name()
+    name = user_name()
     identity = {
         "username": name,
         "name": name,
@@ -51,10 +50,3 @@ async def me(site: Site, request: Request) -> Response:
     return json_response(
         {"identity": identity, "permissions": {key: jsontext.strings(asked, key) for key in asked}}
     )
-
-
-def _user_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container or a phone may have no account.
-        return "user"

@@ -52,6 +52,8 @@ async def start_kernel(site: Site, request: Request) -> Response:
     body = await read_json(request)
     # As gateways do, we take only KERNEL_* from a caller.
     env = {name: value for name, value in read_env(body).items() if name.startswith("KERNEL_")}
+    if "KERNEL_GANYMEDE_PARAMS" in env:
+        env["GANYMEDE_PARAMS"] = env["KERNEL_GANYMEDE_PARAMS"]
     place = Place(api_path(jsontext.optional(body, "path", str) or ""), env=env)
     spec = await site.kernels.specs.find(jsontext.optional(body, "name", str))
     kernel = await site.kernels.start(spec, place)

@@ -39,3 +39,7 @@ class Fault(Refusal):
 
 class NoSpace(Refusal):
     status = 507
+
+
+class BadGateway(Refusal):
+    status = 502

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from attrs import field, frozen
 
 from ganymede.protocol import jsontext
-from ganymede.protocol.errors import BadInput, NotFound
+from ganymede.protocol.errors import BadGateway, BadInput, NotFound
 from ganymede.protocol.jsontext import Json
 
 _NAME = re.compile(r"[a-z0-9._-]+")
@@ -73,9 +73,13 @@ class Catalog:
     default: str | None = None
     problems: Mapping[str, str] = field(factory=dict)
     """Why a kernel that is installed cannot be started, by name."""
+    outage: str | None = None
+    """Why some kernels could not be listed."""
 
     def choose(self, name: str | None) -> Kernelspec:
         name = name.lower() if name else self.default
+        if self.outage and name not in self.specs:
+            raise BadGateway(self.outage)
         if name is None:
             raise NotFound("This server has no kernels.")
         if name in self.problems:

@@ -1,0 +1,129 @@
+"""The three seams, filled by a gateway."""
+
+import logging
+import os
+import posixpath
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from urllib.parse import quote, unquote
+
+import trio
+from attrs import evolve
+
+from ganymede.actors.policy import Policy
+from ganymede.actors.seams import Ending, Launch, Run, RunEnded, Transport
+from ganymede.backends.gateway.api import GatewayApi
+from ganymede.backends.gateway.remote import RemoteKernel, RemoteRun
+from ganymede.protocol import jsontext
+from ganymede.protocol.errors import BadGateway, BadInput, NotFound, Refusal
+from ganymede.protocol.jsontext import Json
+from ganymede.protocol.kernelspec import Catalog, Kernelspec, read_kernelspec
+from ganymede.protocol.message import Author
+
+logger = logging.getLogger(__name__)
+
+LISTING_SECS = 3.0
+LEAST_DELETE_SECS = 1.0
+
+
+class GatewayKernels:
+    def __init__(self, url: str, token: str | None, policy: Policy, author: Author, user: str) -> None:
+        self._api = GatewayApi(url, token)
+        self._policy = policy
+        self._author = author
+        self._user = os.environ.get("KERNEL_USERNAME") or user
+        self._kernels: dict[str, RemoteKernel] = {}
+        self._outage: str | None = None
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with trio.open_nursery() as self._nursery:
+            yield
+            self._nursery.cancel_scope.cancel()
+        await self._api.aclose()
+
+    async def catalog(self) -> Catalog:
+        try:
+            listing = await self._api.call("GET", f"/api/kernelspecs?user={quote(self._user)}", LISTING_SECS)
+            models = jsontext.required(listing, "kernelspecs", dict)
+        except Refusal as refusal:
+            if str(refusal) != self._outage:
+                logger.warning("%s", refusal)
+            self._outage = str(refusal)
+            return Catalog(outage=self._outage)
+        self._outage, specs, problems = None, {}, {}
+        for name in models:
+            try:
+                specs[name.lower()] = _read_model(name, jsontext.required(models, name, dict))
+            except BadInput as error:
+                problems[name.lower()] = f"the gateway's spec for it is not valid: {error}"
+        default = str(listing.get("default")).lower()
+        return Catalog(specs, default if default in specs else next(iter(specs), None), problems)
+
+    async def find(self, name: str | None) -> Kernelspec:
+        return (await self.catalog()).choose(name)
+
+    async def resource(self, spec: Kernelspec, file_name: str) -> bytes:
+        return await self._api.fetch("GET", f"/kernelspecs/{spec.name}/{quote(file_name)}", LISTING_SECS)
+
+    @asynccontextmanager
+    async def launch(self, launch: Launch) -> AsyncIterator[Run]:
+        try:
+            run = await self._begin_run(launch)
+        except (BadGateway, BadInput, NotFound) as refusal:
+            raise RunEnded(Ending(f"could not be started: {str(refusal).rstrip('.')}")) from None
+        try:
+            yield run
+        finally:
+            run.end(Ending("was ended by the server"))
+
+    def connect(self, run: Run) -> AbstractAsyncContextManager[Transport]:
+        assert isinstance(run, RemoteRun)
+        return nullcontext(run)
+
+    async def forget(self, kernel_id: str) -> None:
+        if remote := self._kernels.pop(kernel_id, None):
+            remote.delete()
+            with trio.move_on_after(max(self._policy.shutdown_grace_secs, LEAST_DELETE_SECS)):
+                await remote.deleted.wait()
+
+    async def _begin_run(self, launch: Launch) -> RemoteRun:
+        seconds = self._policy.startup_timeout_secs
+        if (remote := self._kernels.get(launch.kernel_id)) and not remote.is_gone:
+            with suppress(NotFound):
+                return await remote.begin_run(seconds)
+            remote.delete()
+        remote = self._kernels[launch.kernel_id] = RemoteKernel(self._api, self._author, launch)
+        self._nursery.start_soon(
+            _contained, remote, {"name": launch.spec.name, "env": self._env(launch)}, seconds
+        )
+        return await remote.begin_run(seconds)
+
+    def _env(self, launch: Launch) -> dict[str, str]:
+        """Gateways pass on only KERNEL_*."""
+        defaults = {
+            "KERNEL_USERNAME": self._user,
+            "KERNEL_LAUNCH_TIMEOUT": str(round(self._policy.startup_timeout_secs)),
+            "KERNEL_WORKING_DIR": launch.cwd,
+        }
+        ours = {f"KERNEL_{name}": value for name, value in launch.env.items() if name.startswith("GANYMEDE_")}
+        given = {**os.environ, **launch.env, **ours}
+        return defaults | {name: value for name, value in given.items() if name.startswith("KERNEL_")}
+
+
+async def _contained(remote: RemoteKernel, request: Json, startup_secs: float) -> None:
+    try:
+        # Longer than the launch may take, so that we learn the id of a kernel that comes too late.
+        await remote.live(request, 2 * startup_secs)
+    except Exception as error:
+        logger.exception("The link to a gateway's kernel failed")
+        remote.created.refuse(BadGateway(f"The link to the gateway failed: {error!r}"))
+
+
+def _read_model(name: str, model: Json) -> Kernelspec:
+    # Whatever its own mode is, the gateway is asked over HTTP to interrupt it.
+    spec = read_kernelspec(
+        name, jsontext.required(model, "spec", dict) | {"interrupt_mode": "signal"}, "remote"
+    )
+    urls = jsontext.optional(model, "resources", dict) or {}
+    return evolve(spec, resources={key: unquote(posixpath.basename(str(url))) for key, url in urls.items()})

@@ -1,0 +1,175 @@
+"""One kernel on a gateway. It outlives our runs, since the gateway restarts it under the same id."""
+
+from contextlib import suppress
+
+import trio
+
+from ganymede.actors.mailbox import Answer
+from ganymede.actors.seams import CannotSend, Ending, Launch, RunEnded
+from ganymede.backends.gateway.api import GatewayApi, kernel_path
+from ganymede.backends.gateway.link import ANSWER_SECS, Link
+from ganymede.protocol import jsontext
+from ganymede.protocol.errors import NotFound, Refusal
+from ganymede.protocol.jsontext import Json
+from ganymede.protocol.message import Author, Message
+
+BATCH_MESSAGES = 32
+
+_GONE = Ending("is no longer on the gateway", lost=True)
+_RESTARTED_THERE = Ending("was restarted on the gateway", lost=True)
+
+
+class RemoteKernel:
+    def __init__(self, api: GatewayApi, author: Author, launch: Launch) -> None:
+        self._api = api
+        self._author = author
+        self._log = lambda text: launch.log("lifecycle", text)
+        self._id: str | None = None
+        self._life = trio.CancelScope()
+        self._run: RemoteRun | None = None
+        self._has_fresh_run = True
+        self._dying_session: str | None = None
+        self._link: Link
+        self.created = Answer[None]()
+        self.deleted = trio.Event()
+
+    @property
+    def is_gone(self) -> bool:
+        return self._life.cancel_called
+
+    async def live(self, request: Json, startup_secs: float) -> None:
+        """Not a part of any run, so a start that is given up on still ends with its kernel deleted."""
+        try:
+            self._id = jsontext.required(
+                await self._api.call("POST", "/api/kernels", startup_secs, request), "id", str
+            )
+            self._link = Link(self._api, self._id, self._author, self._hear, self._log)
+            self._log(f"It is kernel {self._id} on {self._api.url}")
+            self.created.give(None)
+            with self._life:
+                await self._link.keep_open()
+            self._end(_GONE)
+            with suppress(NotFound):
+                await self._api.fetch("DELETE", kernel_path(self._id), ANSWER_SECS)
+        except Refusal as refusal:
+            if self._id:
+                self._log(f"It may still be running there. {refusal}")
+            self.created.refuse(refusal)
+        finally:
+            self._end(_GONE)
+            self.deleted.set()
+
+    def delete(self) -> None:
+        self._life.cancel()
+
+    async def begin_run(self, startup_secs: float) -> "RemoteRun":
+        """Adopts a run that the gateway began by itself, and otherwise asks it for a restart."""
+        await self.created.wait()
+        assert self._id
+        if not self._has_fresh_run:
+            await self._api.fetch("POST", kernel_path(self._id) + "/restart", startup_secs, {})
+        elif self._run:
+            await self._api.fetch("GET", kernel_path(self._id), ANSWER_SECS)
+        if self.is_gone:
+            raise NotFound("The gateway no longer has the kernel.")
+        self._has_fresh_run = False
+        self._run = RemoteRun(self._link, self._author)
+        return self._run
+
+    def _end(self, ending: Ending) -> None:
+        self._life.cancel()
+        if self._run:
+            self._run.end(ending)
+
+    async def _hear(self, message: Message) -> None:
+        run = self._run
+        if message.msg_type == "status" and not message.parent_id:
+            self._hear_announcement(message.read_content())
+        elif message.session == self._dying_session or not run or run.has_ended:
+            pass
+        elif message.msg_type == "shutdown_reply":  # We never send the request, so someone else did.
+            self._dying_session = message.session
+            if message.read_content().get("restart"):
+                self._adopt_next(_RESTARTED_THERE)
+            else:
+                self._end(Ending("was shut down on the gateway", lost=True))
+        else:
+            await run.put(message)
+
+    def _hear_announcement(self, status: Json) -> None:
+        state, reason = status.get("execution_state"), status.get("reason")
+        is_lost = reason in ("lost", "requested", "culled")
+        ending = Ending("was lost on the gateway" if is_lost else "died on the gateway", is_lost)
+        if state == "restarting":
+            self._adopt_next(ending)
+        elif state == "dead":
+            self._end(ending)
+        elif state == "starting" and self._run and self._run.hears_iopub and not self._run.has_ended:
+            self._adopt_next(_RESTARTED_THERE)
+
+    def _adopt_next(self, ending: Ending) -> None:
+        self._has_fresh_run = True
+        if self._run:
+            self._run.end(ending)
+
+
+class RemoteRun:
+    """Both the run and its transport."""
+
+    def __init__(self, link: Link, author: Author) -> None:
+        self._link = link
+        self._author = author
+        self._sending, self._receiving = trio.open_memory_channel[Message](BATCH_MESSAGES)
+        self._last_words: list[Message] = []
+        self._ending: Ending | None = None
+        self.hears_iopub = False
+
+    @property
+    def has_ended(self) -> bool:
+        return self._ending is not None
+
+    async def put(self, message: Message) -> None:
+        self.hears_iopub |= message.channel == "iopub" and message.parent_type == "kernel_info_request"
+        with suppress(trio.ClosedResourceError):
+            await self._sending.send(message)
+
+    def end(self, ending: Ending) -> None:
+        if not self._ending:
+            self._ending = ending
+            self._sending.close()
+            self._link.forget_requests()
+
+    def signal_interrupt(self) -> None:
+        if not self._ending:
+            with suppress(CannotSend):
+                self._link.send(None)
+
+    def dismiss(self) -> None:
+        """It ended when it was asked to."""
+
+    def send(self, message: Message) -> bool:
+        if self._ending:
+            return False
+        if message.msg_type == "shutdown_request":
+            # The gateway would take the kernel's exit for a crash. It is asked over HTTP, once this run is closed.
+            content = {"status": "ok", "restart": message.read_content().get("restart") is True}
+            self._last_words = [
+                self._author.write(message.channel, "shutdown_reply", content, session="", parent=message)
+            ]
+            self.end(Ending("was handed back to the gateway"))
+        else:
+            self._link.send(message)
+        return True
+
+    async def receive(self) -> list[Message]:
+        batch = []
+        with suppress(trio.EndOfChannel, trio.WouldBlock):
+            batch.append(await self._receiving.receive())
+            while True:
+                batch.append(self._receiving.receive_nowait())
+        if not batch:
+            batch, self._last_words = self._last_words, []
+        if not batch:
+            assert self._ending
+            raise RunEnded(self._ending)
+        return batch
