@@ -31,3 +31,5 @@ setup: $(UV)
 $(UV):
 	$(PYTHON) -m venv .tools
 	.tools/bin/pip install --quiet --disable-pip-version-check uv
+
+include examples/examples.mk
