@@ -73,6 +73,20 @@ async def test_a_client_that_never_confirms_is_told_what_cannot_be_replayed(auto
         assert f"[{100 - len(replayed)} messages were dropped" in notice
 
 
+async def test_a_notice_that_cannot_be_replayed_passes_its_count_on(autojump_clock):
+    async with staged(SMALL_BACKLOG) as stage:
+        await stage.start_kernel()
+        client = await stage.attach(reads=False)
+        client.confirms = False
+        await say(stage, *"." * 50)
+        client.reads.set()
+        for _ in range(50):
+            await say(stage, ".")
+        await client.leave()
+        notice, *replayed = (m["content"]["text"] for m in (await stage.attach()).seen)
+        assert f"[{100 - len(replayed)} messages were dropped" in notice
+
+
 async def test_a_client_may_have_only_so_many_requests_open(autojump_clock, monkeypatch):
     monkeypatch.setattr(requests, "REQUESTS_PER_CLIENT", 2)
     async with staged() as stage:

@@ -194,5 +194,5 @@ def test_jupyter_servers_gateway_client_runs_a_cell_on_an_in_app_kernel(c_client
     command = [BIN / "jupyter-server", f"--gateway-url={str(c_client.base_url).rstrip('/')}", *flags]
     url = stack.enter_context(serving(command, f"http://127.0.0.1:{port}", cwd=tmp_path))
     with Client(f"{url}/?token=t") as client:
-        kernel = client.attach(client.open_session("a.ipynb", "echo")["kernel"]["id"])
+        kernel = client.attach(client.open_session("a.ipynb", "echo", type="notebook")["kernel"]["id"])
         assert result(kernel.run("hello")) == "hello"

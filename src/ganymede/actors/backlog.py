@@ -48,6 +48,7 @@ class Backlog:
         self._unconfirmed: deque[Message] = deque()
         self._unconfirmed_bytes = 0
         self._forgotten: Gap | None = None
+        self._notice_counts: dict[str, int] = {}
         self._position = 0
         self._is_finished = False
         self._waiting = ParkingLot()
@@ -104,7 +105,8 @@ class Backlog:
         while self._unsent and size < BATCH_BYTES:
             entry = self._unsent.popleft()
             if isinstance(entry, Gap):
-                entry = self._describe(entry)
+                count, entry = entry.count, self._describe(entry)
+                self._notice_counts[entry.msg_id] = count
             else:
                 self._unsent_bytes -= entry.size + MESSAGE_OVERHEAD
                 if entry.size == self._largest_unsent:
@@ -123,12 +125,14 @@ class Backlog:
         """A client that never confirms is not owed unbounded memory, only a notice if it resumes."""
         while self._unconfirmed_bytes > self._limit:
             count = self._forgotten.count if self._forgotten else 0
-            self._forgotten = Gap(_stub(self._forget_oldest()), count + 1)
+            oldest = self._unconfirmed[0]
+            self._forgotten = Gap(_stub(oldest), count + self._forget_oldest())
 
-    def _forget_oldest(self) -> Message:
+    def _forget_oldest(self) -> int:
+        """How many messages it stood for."""
         message = self._unconfirmed.popleft()
         self._unconfirmed_bytes -= message.size + MESSAGE_OVERHEAD
-        return message
+        return self._notice_counts.pop(message.msg_id, 1)
 
     def _confirm(self, position: int) -> None:
         newly_read = position - (self._position - len(self._unconfirmed))

@@ -28,9 +28,7 @@ class GatewayApi:
         try:
             response = await self._client.request(method, self.url + path, content=content, timeout=seconds)
         except httpx.HTTPError as error:
-            raise BadGateway(
-                f"Cannot reach the gateway at {self.url}: {error or 'it did not answer in time'}"
-            ) from None
+            raise BadGateway(f"Cannot reach the gateway at {self.url}: {_root_cause(error)}") from None
         if response.is_success:
             return response.content
         said = f"{response.status_code} {_explanation(response)}"
@@ -65,6 +63,14 @@ class GatewayApi:
 
 def kernel_path(kernel_id: str) -> str:
     return f"/api/kernels/{quote(kernel_id, safe='')}"
+
+
+def _root_cause(error: BaseException) -> str:
+    """httpx's own error may have no words, as for a certificate that fails."""
+    if isinstance(error, httpx.TimeoutException):
+        return "it did not answer in time"
+    cause = error.__cause__ or error.__context__
+    return str(error) or (_root_cause(cause) if cause else type(error).__name__)
 
 
 def _explanation(response: httpx.Response) -> str:

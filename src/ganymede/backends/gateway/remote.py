@@ -1,6 +1,7 @@
 """One kernel on a gateway. It outlives our runs, since the gateway restarts it under the same id."""
 
 from contextlib import suppress
+from functools import partial
 
 import trio
 
@@ -23,7 +24,7 @@ class RemoteKernel:
     def __init__(self, api: GatewayApi, author: Author, launch: Launch) -> None:
         self._api = api
         self._author = author
-        self._log = lambda text: launch.log("lifecycle", text)
+        self._log = partial(launch.log, "lifecycle")
         self._id: str | None = None
         self._life = trio.CancelScope()
         self._run: RemoteRun | None = None
@@ -151,7 +152,7 @@ class RemoteRun:
         if self._ending:
             return False
         if message.msg_type == "shutdown_request":
-            # The gateway would take the kernel's exit for a crash. It is asked over HTTP, once this run is closed.
+            # The gateway would take the kernel's exit for a crash. It is asked over HTTP instead.
             content = {"status": "ok", "restart": message.read_content().get("restart") is True}
             self._last_words = [
                 self._author.write(message.channel, "shutdown_reply", content, session="", parent=message)
