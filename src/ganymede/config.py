@@ -3,6 +3,7 @@
 import difflib
 import functools
 import getpass
+import importlib.util
 import ipaddress
 import math
 import operator
@@ -54,6 +55,11 @@ def user_name() -> str:
         return getpass.getuser()
     except (KeyError, OSError):  # A container or a phone may have no account.
         return "user"
+
+
+def require_mcp() -> None:
+    if not importlib.util.find_spec("mcp"):
+        raise ConfigError('mcp needs the MCP SDK. Install Ganymede with its "mcp" extra.')
 
 
 def is_loopback(host: str) -> bool:
@@ -126,6 +132,10 @@ class Config:
         "Shut down a kernel with no work or client for this long; 0 never.",
         _NOT_NEGATIVE,
     )
+    max_concurrent_runs: int = _key(
+        4, "How many notebooks may run as programs at once.", ("be 1 or more", lambda n: n > 0)
+    )
+    mcp: bool = _key(False, "Serve MCP tools at /mcp.")
     lab: bool = _key(False, "Serve JupyterLab at /lab.")
     testing: bool = _key(False, "Turn on /api/testing, which can end any kernel.")
 

@@ -3,7 +3,7 @@
 import os
 import time
 import uuid
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -14,25 +14,30 @@ import trio
 from attrs import frozen
 
 from ganymede.actors.execution.desk import Desk
+from ganymede.actors.execution.runs import Runs
 from ganymede.actors.files import Files
 from ganymede.actors.messages import Place
 from ganymede.actors.plans import Plans
+from ganymede.actors.seams import Backend
 from ganymede.actors.services import Location, Services
 from ganymede.actors.sessions import SessionsActor
 from ganymede.actors.supervisor import Supervisor
 from ganymede.backends.inbox import Inbox
 from ganymede.backends.local import LocalKernels
 from ganymede.backends.registered import Callbacks, RegisteredKernels
-from ganymede.config import Config, user_name
+from ganymede.config import Config, require_mcp, user_name
 from ganymede.http.app import build_app
 from ganymede.http.listener import Listener, bind
 from ganymede.http.site import Site
 from ganymede.notebooks.disk import Root
+from ganymede.notebooks.ledger import Ledger
 from ganymede.notebooks.room_store import RoomStore
 from ganymede.protocol.message import Author
 
 if TYPE_CHECKING:
     from ganymede.backends.gateway import GatewayKernels
+
+Task = Callable[[], Awaitable[None]]
 
 
 @frozen
@@ -60,36 +65,46 @@ async def open_server(
         for spec_json, host in kernels:
             registered.register(spec_json, host)
 
-        locate = partial(_locate, config.root_dir)
-        plans = Plans()
-        supervisor = Supervisor(
-            Services(registered, registered, registered, config.policy, author, locate, plans)
-        )
-        sessions = SessionsActor(supervisor.handle, author.new_id)
-        files = Files(Root(config.root_dir), RoomStore(config.state_dir / "rooms"), plans.move)
-        desk = Desk(author, plans, partial(files.lease, "notebook"))
-        site = Site(config, socket.getsockname()[1], author, supervisor.handle, sessions.handle, files, desk)
-        listener = Listener(socket, build_app(site))
+        site, tasks = _build_actors(config, author, registered, socket.getsockname()[1])
+        running, other_routes = Running(site, registered), []
+        if config.mcp:
+            require_mcp()
+            from ganymede.agents.endpoint import McpEndpoint
+
+            tools = McpEndpoint(running.url)
+            tasks.append(tools.live)
+            other_routes.append(tools.route)
+        listener = Listener(socket, build_app(site, other_routes))
 
         async with others.running() if others else nullcontext(), trio.open_nursery() as nursery:
-            for task in (
-                inbox.watch,
-                plans.live,
-                supervisor.live,
-                sessions.live,
-                files.live,
-                desk.live,
-                listener.serve,
-            ):
+            for task in (inbox.watch, *tasks, listener.serve):
                 nursery.start_soon(task)
-            yield Running(site, registered)
-            # Kernels go first, so that their clients are still there to be told.
-            await supervisor.handle.stop()
-            await desk.drain()
-            await files.close_rooms()
-            site.stopping.set()
+            yield running
+            await _wind_down(site)
             await listener.stop()
             nursery.cancel_scope.cancel()
+
+
+def _build_actors(config: Config, author: Author, backend: Backend, port: int) -> tuple[Site, list[Task]]:
+    plans, locate = Plans(), partial(_locate, config.root_dir)
+    supervisor = Supervisor(Services(backend, backend, backend, config.policy, author, locate, plans))
+    sessions = SessionsActor(supervisor.handle, author.new_id)
+    files = Files(Root(config.root_dir), RoomStore(config.state_dir / "rooms"), plans.move)
+    desk = Desk(author, plans, partial(files.lease, "notebook"))
+    ledger = Ledger(config.state_dir, config.root_dir)
+    runs = Runs(ledger, supervisor.handle, desk, files, author.new_id, config.max_concurrent_runs)
+    site = Site(config, port, author, supervisor.handle, sessions.handle, files, desk, runs)
+    return site, [plans.live, supervisor.live, sessions.live, files.live, desk.live, runs.live]
+
+
+async def _wind_down(site: Site) -> None:
+    """Kernels go while their clients can still be told, and rooms only once the last outputs are in them."""
+    site.runs.interrupt_all()
+    await site.kernels.stop()
+    await site.desk.drain()
+    await site.runs.drain()
+    await site.files.close_rooms()
+    site.stopping.set()
 
 
 def _other_kernels(config: Config, author: Author) -> "GatewayKernels | LocalKernels | None":

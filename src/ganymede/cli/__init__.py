@@ -5,7 +5,7 @@ import importlib
 
 import click
 
-_COMMANDS = {"serve": "serve", "lab": "lab", "abi": "abi", "simulate": "simulate"}
+_COMMANDS = ("serve", "lab", "run", "runs", "mcp", "abi", "simulate")
 
 
 class _LazyGroup(click.Group):
@@ -18,7 +18,7 @@ class _LazyGroup(click.Group):
         # Imports make objects that last for good, so collecting garbage among them only costs time.
         gc.disable()
         try:
-            module = importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
+            module = importlib.import_module(f"{__name__}.{cmd_name}")
         finally:
             gc.freeze()
             gc.enable()

@@ -21,8 +21,9 @@ def lab(config: Config, no_browser: bool) -> None:
     """Run the server with JupyterLab, and open it in the browser."""
     # The browser is given a private file, because any user can read a command line.
     opener = Path(jupyter_runtime_dir(), f"jpserver-{os.getpid()}-open.html")
-    with daemon(evolve(config, lab=True)) as (server, wait_for_signal):
-        url = server.url if not config.static_dir else server.url.replace("/?", "/lab?")
+    with daemon(evolve(config, lab=True)) as running:
+        address, mark, query = running.server.url.partition("?")
+        url = address + ("lab" if config.static_dir else "") + mark + query
         click.echo(url)
         try:
             if not no_browser:
@@ -30,6 +31,6 @@ def lab(config: Config, no_browser: bool) -> None:
                     opener, f'<meta http-equiv="refresh" content="0;url={html.escape(url)}">'.encode()
                 )
                 threading.Thread(target=webbrowser.open, args=[opener.as_uri()], daemon=True).start()
-            wait_for_signal()
+            running.wait()
         finally:
             opener.unlink(missing_ok=True)

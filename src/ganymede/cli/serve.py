@@ -2,12 +2,13 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import click
+from attrs import frozen
 from jupyter_core.paths import jupyter_runtime_dir
 
 import ganymede
@@ -22,26 +23,32 @@ from ganymede.sqlite_kernel import SPEC, SqliteHost
 @with_config()
 def serve(config: Config) -> None:
     """Run the server, with its own in-app sqlite kernel. Prints its URL."""
-    with daemon(config) as (server, wait_for_signal):
-        click.echo(server.url)
-        wait_for_signal()
+    with daemon(config) as running:
+        click.echo(running.server.url)
+        running.wait()
+
+
+@frozen
+class Daemon:
+    server: ganymede.Server
+    stopping: threading.Event
+    """Set by SIGINT and SIGTERM."""
+
+    def wait(self) -> None:
+        while not self.stopping.wait(1):
+            if not self.server.is_running:
+                raise click.ClickException("The server failed.")
 
 
 @contextmanager
-def daemon(config: Config) -> Iterator[tuple[ganymede.Server, Callable[[], None]]]:
+def daemon(config: Config, *, is_listed: bool = True) -> Iterator[Daemon]:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    signalled = threading.Event()
+    running = Daemon(server := ganymede.Server(config), threading.Event())
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: signalled.set())
-
-    def wait_for_signal() -> None:
-        while not signalled.wait(1):
-            if not server.is_running:
-                raise click.ClickException("The server failed.")
-
-    server = ganymede.Server(config)
-    with server.listen([(SPEC, SqliteHost(server))]), _listed(server, config):
-        yield server, wait_for_signal
+        # From a thread, because the handler may run while this thread holds the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=running.stopping.set).start())
+    with server.listen([(SPEC, SqliteHost(server))]), _listed(server, config) if is_listed else nullcontext():
+        yield running
 
 
 @contextmanager

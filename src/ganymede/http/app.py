@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from http import HTTPStatus
 from urllib.parse import quote, urlencode
 
@@ -13,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ganymede.http import (
     about,
+    cells,
     channels,
     contents,
     events,
@@ -21,6 +23,7 @@ from ganymede.http import (
     kernelspecs,
     login,
     rooms,
+    runs,
     sessions,
 )
 from ganymede.http.auth import Auth, Credential
@@ -41,8 +44,21 @@ _PREFLIGHT = {
 }
 
 
-def build_app(site: Site) -> ASGIApp:
-    modules = (about, login, kernelspecs, kernels, channels, execute, sessions, events, contents, rooms)
+def build_app(site: Site, other_routes: Sequence[BaseRoute] = ()) -> ASGIApp:
+    modules = (
+        about,
+        login,
+        kernelspecs,
+        kernels,
+        channels,
+        execute,
+        sessions,
+        events,
+        contents,
+        rooms,
+        cells,
+        runs,
+    )
     tables = [module.routes for module in modules]
     if site.config.testing:
         tables.append(kernels.testing_routes)
@@ -51,7 +67,7 @@ def build_app(site: Site) -> ASGIApp:
 
         assets.app_folder()
         tables += [page.routes, preferences.routes, *([] if site.config.static_dir else [page.front_door])]
-    return Gate(site, [route for table in tables for route in table.bind(site)])
+    return Gate(site, [*(route for table in tables for route in table.bind(site)), *other_routes])
 
 
 class Gate:

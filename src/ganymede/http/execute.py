@@ -127,6 +127,7 @@ def _model(site: Site, kernel_id: str, job: Job) -> Json:
         "is_restore": job.order.restores is not None,
         "total": len(job.order.cells),
         "current": job.current,
+        "has_begun": job.has_begun,
         "ran": job.ran,
         "failed": job.failed,
         "error": job.error,

@@ -4,6 +4,7 @@ import trio
 from attrs import Factory, field, frozen
 
 from ganymede.actors.execution.desk import Desk
+from ganymede.actors.execution.runs import Runs
 from ganymede.actors.files import Files
 from ganymede.actors.handles import Kernels, Sessions
 from ganymede.config import Config
@@ -19,6 +20,7 @@ class Site:
     sessions: Sessions
     files: Files
     desk: Desk
+    runs: Runs
     id: str = field(default=Factory(lambda site: site.author.new_id(), takes_self=True))
     stopping: trio.Event = Factory(trio.Event)
     started_at: float = field(default=Factory(lambda site: site.author.now(), takes_self=True))

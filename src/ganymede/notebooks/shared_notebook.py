@@ -62,6 +62,27 @@ class SharedNotebook:
         shared = self._index().get(cell_id)
         return self._read_cell(shared, None) if shared is not None else None
 
+    def ids(self) -> list[str]:
+        return [] if self._is_only_the_placeholder() else list(self._index())
+
+    def insert(self, cell: Json, before: str | None) -> None:
+        if self._is_only_the_placeholder() and not before:
+            self.delete(PLACEHOLDER["id"])
+        ids = list(self._index())
+        self._cells.insert(ids.index(before) if before else len(ids), self._layout.create_ycell(into_y(cell)))
+        self._by_id = None
+
+    def delete(self, cell_id: str) -> None:
+        del self._cells[list(self._index()).index(cell_id)]
+        self._by_id = None
+
+    def set_source(self, cell_id: str, source: str) -> None:
+        set_text(self._index()[cell_id]["source"], source)
+
+    def _is_only_the_placeholder(self) -> bool:
+        cell = self.cell(PLACEHOLDER["id"])
+        return len(self._index()) == 1 and cell is not None and trust.unmarked(cell) == PLACEHOLDER
+
     def code_cells(self) -> list[CodeCell]:
         return [
             CodeCell(

@@ -167,7 +167,7 @@ class Executor:
         request = self._author.write(
             "shell", "execute_request", content, session=self._name, metadata=metadata
         )
-        job.status, job.current = "running", cell.id
+        job.status, job.current, job.has_begun = "running", cell.id, False
         self._execution = _Execution(Target(request.msg_id, order.lease, cell.id))
         await self._kernel.submit(
             self._name, request, Origin(job.epoch, order.lease.path, order.restores is not None)

@@ -1,0 +1,83 @@
+"""Cells and outputs in a form and a size that a model can read."""
+
+import base64
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from mcp.server.mcpserver import Image
+
+from ganymede.protocol.jsontext import Json
+
+CHARACTERS_PER_CELL = 4000
+CHARACTERS_PER_ANSWER = 40_000
+IMAGES_PER_ANSWER = 8
+
+_COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_TEXT_TYPES = ("text/markdown", "text/plain", "text/html")
+
+Content = list[str | Image]
+
+
+def as_text(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False).encode("utf-8", "backslashreplace").decode()
+
+
+def present(facts: Json, cells: list[Json]) -> Content:
+    """One JSON text, then the cells' images. What is cut says how to read on."""
+    shown: list[Json] = []
+    room = CHARACTERS_PER_ANSWER
+    for cell in cells:
+        if room <= 0:
+            facts = facts | {
+                "more": f"{len(cells) - len(shown)} more cells: read_notebook with from_cell={cell['id']!r}"
+            }
+            break
+        shown.append(describe(cell))
+        room -= len(as_text(shown[-1]))
+    return [as_text(facts | {"cells": shown}), *images_of(cells[: len(shown)])]
+
+
+def describe(cell: Json) -> Json:
+    described: Json = {
+        key: cell[key] for key in ("id", "version", "cell_type", "execution_count") if key in cell
+    }
+    described |= excerpt("source", cell["source"], 0, CHARACTERS_PER_CELL)
+    return described | (
+        excerpt("output", output_text(cell), 0, CHARACTERS_PER_CELL) if cell.get("outputs") else {}
+    )
+
+
+def excerpt(part: str, text: str, offset: int, length: int) -> Json:
+    end = offset + length
+    more = f"{len(text) - end} more characters: read_cell with part={part!r}, offset={end}"
+    return {part: text[offset:end]} | ({f"{part}_cut": more} if end < len(text) else {})
+
+
+def output_text(cell: Json) -> str:
+    return _COLOUR_CODES.sub("", "".join(map(_text_of, cell.get("outputs", ()))))
+
+
+def images_of(cells: list[Json]) -> list[Image]:
+    return list(islice(_images(cells), IMAGES_PER_ANSWER))
+
+
+def _images(cells: list[Json]) -> Iterator[Image]:
+    for data in (output.get("data", {}) for cell in cells for output in cell.get("outputs", ())):
+        if kind := next((kind for kind in _IMAGE_TYPES if kind in data), None):
+            with suppress(ValueError, TypeError):
+                yield Image(data=base64.b64decode(data[kind]), format=kind.removeprefix("image/"))
+
+
+def _text_of(output: Json) -> str:
+    if output["output_type"] == "stream":
+        return str(output["text"])
+    if output["output_type"] == "error":
+        return "\n".join(output.get("traceback") or [f"{output.get('ename')}: {output.get('evalue')}"]) + "\n"
+    data = output.get("data", {})
+    if image := next((kind for kind in _IMAGE_TYPES if kind in data), None):
+        return f"[{image}]\n"
+    return next((f"{data[kind]}\n" for kind in _TEXT_TYPES if kind in data), as_text(data) + "\n")

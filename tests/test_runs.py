@@ -1,0 +1,266 @@
+"""Notebooks as programs, and their ledger."""
+
+import hashlib
+import json
+import os
+import pty
+import shutil
+import signal
+import sqlite3
+import subprocess
+from contextlib import closing, suppress
+
+import nbformat
+import pytest
+from support.client import Client, eventually
+from support.examples import quickjs_app
+from support.gateways import TOKEN
+from support.notebooks import RoomClient, code_cell, sources_in, text_of, write_notebook
+from support.programs import BIN, TESTS, daemon, run
+
+RESULT = "application/vnd.ganymede.result+json"
+AWKWARD = {
+    "text": "\"'; import os; os._exit(9) #\n%%bash\n!ls ${HOME} {x} \\ \0 é🪐 \u2028",
+    "nested": [1, 2.5, None, True, {"k": "'''"}],
+}
+PYTHON = {"kernelspec": {"name": "python3", "display_name": "Python", "language": "python"}}
+GIVE = f"def give(name, value): display({{{RESULT!r}: dict(name=name, value=value)}}, raw=True)"
+
+
+def submit(client, path="a.ipynb", **body):
+    return client.json("POST", "api/runs", {"path": path, **body}, status=202)["id"]
+
+
+def record(client, run_id):
+    return client.json("GET", f"api/runs/{run_id}")
+
+
+def finished(client, run_id):
+    return eventually(
+        lambda: (seen := record(client, run_id))["status"] not in ("queued", "running") and seen
+    )
+
+
+def tagged(cell_id, source, *tags):
+    return code_cell(cell_id, source, metadata={"tags": list(tags)})
+
+
+@pytest.mark.parametrize("where", ["ipykernel", "quickjs", "gateway"])
+def test_parameters_arrive_as_data_on_every_kind_of_kernel(request, serve, stack, tmp_path, where):
+    if where == "quickjs":
+        client, kernel = stack.enter_context(Client(stack.enter_context(quickjs_app(tmp_path))[1])), "quickjs"
+        cells = {"a": f"display({{{RESULT!r}: {{name: 'seen', value: params}}}})"}
+    else:
+        config = (
+            {"gateway_url": request.getfixturevalue("kernel_gateway"), "gateway_token": TOKEN}
+            if where == "gateway"
+            else {}
+        )
+        client, kernel = serve(**config), "python3"
+        variable = "KERNEL_GANYMEDE_PARAMS" if where == "gateway" else "GANYMEDE_PARAMS"
+        cells = {"a": GIVE, "b": f"import json, os; give('seen', json.loads(os.environ[{variable!r}]))"}
+    source = write_notebook(tmp_path / "a.ipynb", cells).read_bytes()
+    done = finished(client, submit(client, params=AWKWARD, kernel=kernel))
+    assert (
+        done.items()
+        >= {"status": "ok", "params": AWKWARD, "results": {"seen": AWKWARD}, "kernel": kernel}.items()
+    )
+    assert done["created"] <= done["started"] <= done["ended"]
+    assert ((tmp_path / "a.ipynb").read_bytes(), done["source_sha256"]) == (
+        source,
+        hashlib.sha256(source).hexdigest(),
+    )
+    eventually(lambda: client.json("GET", "api/kernels") == [])
+
+
+def test_a_papermill_notebook_gives_papermills_values(client, tmp_path):
+    scrap = "scrap = dict(name='n', data=nested, encoder='json')\n"
+    scrap += "display({'application/scrapbook.scrap.json+json': scrap}, raw=True)"
+    cells = [
+        tagged("a", "text, nested, kept = '', [], 'default'", "parameters"),
+        tagged("b", "1 / 0", "raises-exception"),
+        tagged("c", "kept = 'changed'", "skip-execution"),
+        code_cell("d", "print(ascii([text, nested, kept]))"),
+        code_cell("e", scrap),
+    ]
+    write_notebook(tmp_path / "a.ipynb", cells, metadata=PYTHON)
+    run(
+        BIN / "papermill",
+        "a.ipynb",
+        "theirs.ipynb",
+        "-y",
+        json.dumps(AWKWARD, ensure_ascii=False).replace("\u2028", "\\u2028"),
+        cwd=tmp_path,
+    )
+    done = finished(client, submit(client, params=AWKWARD))
+    ours = nbformat.reads(client.get(f"api/runs/{done['id']}/notebook").text, 4)
+    nbformat.validate(ours)
+    theirs = nbformat.read(tmp_path / "theirs.ipynb", 4)
+    assert [cell.metadata.get("tags", []) for cell in ours.cells] == [
+        cell.metadata.tags for cell in theirs.cells
+    ]
+    assert text_of(ours.cells[4]) == text_of(theirs.cells[4]) == ascii([*AWKWARD.values(), "default"]) + "\n"
+    assert done["results"] == {"n": AWKWARD["nested"]}
+
+
+@pytest.mark.parametrize(
+    ("code", "body", "status", "name"),
+    [
+        ("fail", {}, "error", "Failed"),
+        ("crash", {}, "error", "KernelDied"),
+        ("lose", {}, "lost", "KernelLost"),
+        ("hang", {"timeout": 1}, "error", "Timeout"),
+    ],
+)
+def test_a_run_that_ends_badly_says_how_and_is_not_repeated(c_client, tmp_path, code, body, status, name):
+    write_notebook(tmp_path / "a.ipynb", {"a": "one", "b": code, "c": "never"})
+    done = finished(c_client, submit(c_client, kernel="echo", **body))
+    assert (done["status"], done["error"]["ename"], done["error"]["cell"]) == (status, name, "b")
+    copy = c_client.json("GET", f"api/runs/{done['id']}/notebook")
+    assert [cell["execution_count"] for cell in copy["cells"]] == [1, 2, None]
+    assert c_client.plan(c_client.open_session("a.ipynb", "echo")["kernel"]["id"])["reason"] is None
+
+
+def test_runs_queue_and_can_be_cancelled_and_a_stop_interrupts_them(serve, tmp_path):
+    client = serve(max_concurrent_runs=1)
+    write_notebook(tmp_path / "a.ipynb", {"a": "han"})
+    RoomClient(client, "a.ipynb").type("a", "g")
+    ids = [submit(client, kernel="fake") for _ in range(4)]
+    write_notebook(tmp_path / "a.ipynb", {"a": "too late to count"})
+    eventually(client.host.codes)
+    assert [record(client, run_id)["status"] for run_id in ids] == ["running", "queued", "queued", "queued"]
+    for run_id in (ids[1], ids[0]):
+        client.json("DELETE", f"api/runs/{run_id}", status=204)
+    eventually(lambda: client.host.codes() == ["hang", "hang"])
+    client.server.stop()
+    client = serve()
+    first = client.json("GET", "api/runs?limit=3")
+    second = client.json("GET", f"api/runs?limit=3&before={first['next']}")
+    listed = [(run["id"], run["status"]) for run in first["runs"] + second["runs"]]
+    assert (listed[::-1], second["next"]) == (
+        list(zip(ids, ["cancelled"] * 2 + ["interrupted"] * 2, strict=True)),
+        None,
+    )
+
+
+def test_a_server_sees_only_the_runs_under_its_root(serve, tmp_path):
+    for name in ("a", "ab"):
+        (tmp_path / name).mkdir()
+    write_notebook(tmp_path / "ab/a.ipynb")
+    client, other = serve(root_dir=tmp_path / "ab"), serve(root_dir=tmp_path / "a")
+    run_id = submit(client, kernel="fake")
+    assert (other.json("GET", "api/runs")["runs"], other.get(f"api/runs/{run_id}/notebook").status_code) == (
+        [],
+        404,
+    )
+    assert record(serve(), run_id)["path"] == "ab/a.ipynb"
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ({"path": "none.ipynb"}, 404),
+        ({"kernel": "none"}, 404),
+        ({"params": []}, 400),
+        ({"params": {"x = 1; y": 1}}, 400),
+        ({"params": {"x": "x" * 200_000}}, 413),
+        ({"timeout": -1}, 400),
+    ],
+    ids=range(6),
+)
+def test_a_bad_run_is_refused_and_not_recorded(client, tmp_path, body, status):
+    write_notebook(tmp_path / "a.ipynb", [tagged("a", "", "parameters")])
+    client.json("POST", "api/runs", {"path": "a.ipynb"} | body, status=status)
+    assert client.json("GET", "api/runs")["runs"] == []
+
+
+def listed(*flags):
+    return json.loads(run(BIN / "ganymede", "runs", "--json", *flags))["runs"]
+
+
+def test_after_a_kill_the_ledger_has_every_acknowledged_run(tmp_path):
+    write_notebook(tmp_path / "quick.ipynb", {"a": "select 1"})
+    write_notebook(
+        tmp_path / "a.ipynb",
+        {"a": "with recursive n(i) as (select 1 union all select i + 1 from n) select max(i) from n"},
+    )
+    with daemon("--max-concurrent-runs", "1", cwd=tmp_path) as (process, url), Client(url) as client:
+        ids = [submit(client, path, kernel="sqlite") for path in ("quick.ipynb", "a.ipynb")]
+        eventually(lambda: record(client, ids[1])["status"] == "running")
+        assert [run["status"] for run in listed()] == ["running", "ok"]
+        ids.append(submit(client, kernel="sqlite"))
+        process.kill()
+    assert [(run["id"], run["status"]) for run in listed()][::-1] == list(
+        zip(ids, ["ok", "interrupted", "interrupted"], strict=True)
+    )
+
+
+@pytest.fixture
+def format_1(tmp_path):
+    (tmp_path / "state/runs").mkdir(parents=True)
+    return shutil.copy(TESTS / "fixtures/ledger-format-1.sqlite3", tmp_path / "state/runs/ledger.sqlite3")
+
+
+def test_a_ledger_of_format_1_opens_whole(format_1):
+    flags = ["--state-dir", format_1.parent.parent]
+    assert [(run["id"], run["status"]) for run in listed(*flags)] == [
+        ("second", "interrupted"),
+        ("first", "ok"),
+    ]
+    first = json.loads(run(BIN / "ganymede", "runs", "first", *flags))
+    assert (
+        first.items()
+        >= {
+            "path": "/notes/a.ipynb",
+            "params": {"n": 6},
+            "results": {"answer": 42},
+            "kernel": "python3",
+        }.items()
+    )
+    assert json.loads(run(BIN / "ganymede", "runs", "first", "--notebook", *flags))["nbformat"] == 4
+    assert "/notes/a.ipynb" in run(BIN / "ganymede", "runs", *flags)
+    assert [run(BIN / "ganymede", "runs", "--prune", days, *flags) for days in ("99999", "0")] == [
+        "Deleted 0 runs.\n",
+        "Deleted 2 runs.\n",
+    ]
+
+
+def test_a_ledger_of_a_newer_format_is_refused_untouched(format_1, serve, tmp_path):
+    with closing(sqlite3.connect(format_1)) as db:
+        db.execute("PRAGMA user_version = 2")
+    before, client = format_1.read_bytes(), serve(state_dir=tmp_path / "state")
+    write_notebook(tmp_path / "a.ipynb")
+    assert "format 2" in client.json("POST", "api/runs", {"path": "a.ipynb"}, status=409)["message"]
+    assert (format_1.read_bytes(), os.listdir(format_1.parent)) == (before, [format_1.name])
+
+
+def test_the_command_prints_results_and_draws_progress_on_a_terminal(tmp_path):
+    cells = [code_cell("a", GIVE), tagged("b", "", "parameters"), code_cell("c", "give('all', [n, s, nan])")]
+    path = write_notebook(tmp_path / "[b]a.ipynb", cells, metadata=PYTHON)
+    ours, terminal = pty.openpty()
+    command = [BIN / "ganymede", "run", path, "-p", "n=6", "-p", "s=a=b", "-p", "nan=NaN"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "xterm"}
+    ) as process:
+        os.close(terminal)
+        drawn = b""
+        with suppress(OSError), open(ours, "rb", 0) as screen:
+            while chunk := screen.read(4096):
+                drawn += chunk
+        assert (json.loads(process.stdout.read()), process.wait()) == ({"all": [6, "a=b", "NaN"]}, 0)
+    assert all(text in drawn.decode() for text in ("[b]a.ipynb", "━", ": ok"))
+    assert len(sources_in(path)) == 3
+
+
+@pytest.mark.parametrize(
+    ("code", "said"), [("1 / 0", "ZeroDivisionError"), ("open('began', 'w')\nwhile True: pass", "cancelled")]
+)
+def test_the_command_fails_unless_the_run_is_ok(tmp_path, code, said):
+    write_notebook(tmp_path / "a.ipynb", {"a": code})
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([BIN / "ganymede", "run", "a.ipynb"], cwd=tmp_path, **pipes) as process:
+        if said == "cancelled":
+            eventually((tmp_path / "began").exists)
+            process.send_signal(signal.SIGINT)
+        out, err = process.communicate()
+    assert (process.returncode, out, said in err) == (1, "{}\n", True)
