@@ -1,12 +1,17 @@
 // Joins the kernel core to engine.c, which calls this function and hands each message to its result.
 (spec, launch, deliver, echo, interruptibly) => {
-  const deferred = [];
+  // By ticket and not in a queue, because an interrupt can fall between a callback and its echo.
+  const deferred = new Map();
+  let tickets = 0;
   const defer = callback => {
-    deferred.push(callback);
-    echo();
+    const ticket = String(++tickets);
+    deferred.set(ticket, callback);
+    echo(ticket);
+  };
+  const redeem = ticket => {
+    deferred.get(ticket)();
+    deferred.delete(ticket);
   };
   const kernel = createKernel({ spec, launch, deliver, defer, interruptibly });
-  // An interrupt can fall between the push and its echo, so one echo may serve several callbacks.
-  const runDeferred = () => deferred.splice(0).forEach(callback => callback());
-  return (channel, json) => (channel === 'echo' ? runDeferred() : kernel.accept(channel, json));
+  return (channel, text) => (channel === 'echo' ? redeem(text) : kernel.accept(channel, text));
 };

@@ -94,7 +94,9 @@ static JSValue js_deliver(JSContext *js, JSValueConst self, int argc, JSValueCon
 }
 
 static JSValue js_echo(JSContext *js, JSValueConst self, int argc, JSValueConst *argv) {
-    engine_send(JS_GetContextOpaque(js), "echo", "");
+    const char *ticket = JS_ToCString(js, argv[0]);
+    engine_send(JS_GetContextOpaque(js), "echo", ticket);
+    JS_FreeCString(js, ticket);
     return JS_UNDEFINED;
 }
 
@@ -111,8 +113,12 @@ static JSValue js_interruptibly(JSContext *js, JSValueConst self, int argc, JSVa
 static void run_promise_jobs(Engine *engine, JSRuntime *runtime) {
     JSContext *js;
     engine->is_in_cell = true;
-    for (int ran; (ran = JS_ExecutePendingJob(runtime, &js));)
+    for (int ran; (ran = JS_ExecutePendingJob(runtime, &js));) {
         if (ran < 0) JS_FreeValue(js, JS_GetException(js));
+        /* Across an await, an interrupt is a rejection that can be caught. With no stack, no catch runs. */
+        if (should_interrupt(runtime, engine)) JS_SetMaxStackSize(runtime, 1);
+    }
+    JS_SetMaxStackSize(runtime, JS_DEFAULT_STACK_SIZE);
     engine->is_in_cell = false;
 }
 
@@ -135,7 +141,7 @@ static JSValue boot(Engine *engine, JSContext *js) {
         JS_ParseJSON(js, engine->spec_json, strlen(engine->spec_json), "spec"),
         launch,
         JS_NewCFunction(js, js_deliver, "deliver", 2),
-        JS_NewCFunction(js, js_echo, "echo", 0),
+        JS_NewCFunction(js, js_echo, "echo", 1),
         JS_NewCFunction(js, js_interruptibly, "interruptibly", 1),
     };
     JSValue accept = call(js, start, sizeof arguments / sizeof *arguments, arguments);
