@@ -78,7 +78,7 @@ def test_a_papermill_notebook_gives_papermills_values(client, tmp_path):
     scrap += "display({'application/scrapbook.scrap.json+json': scrap}, raw=True)"
     cells = [
         tagged("a", "text, nested, kept = '', [], 'default'", "parameters"),
-        tagged("b", "1 / 0", "raises-exception"),
+        tagged("b", "import os", "other"),
         tagged("c", "kept = 'changed'", "skip-execution"),
         code_cell("d", "print(ascii([text, nested, kept]))"),
         code_cell("e", scrap),
@@ -101,6 +101,11 @@ def test_a_papermill_notebook_gives_papermills_values(client, tmp_path):
     ]
     assert text_of(ours.cells[4]) == text_of(theirs.cells[4]) == ascii([*AWKWARD.values(), "default"]) + "\n"
     assert done["results"] == {"n": AWKWARD["nested"]}
+
+
+def test_a_cell_may_be_tagged_as_one_that_fails(c_client, tmp_path):
+    write_notebook(tmp_path / "a.ipynb", [tagged("a", "fail", "raises-exception"), code_cell("b", "B")])
+    assert finished(c_client, submit(c_client, kernel="echo"))["status"] == "ok"
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,8 @@ class Binding:
 
     async def sync(self, *, file_wins: bool = False, may_save: bool = True, may_create: bool = False) -> None:
         """Brings the file's edits into the room, then the room's into the file. Raises if it cannot."""
+        if self.life.cancel_called:
+            raise NotFound(f"{self.path} was deleted.")
         try:
             try:
                 theirs = await run_sync(self._read_file)
@@ -112,7 +114,12 @@ class Binding:
             )
             await run_sync(self._write_stored, stored)
         finally:
-            self.life.cancel()
+            self.abandon()
+
+    def abandon(self) -> None:
+        """A finished job may still hold its lease, which must not keep the whole notebook in memory."""
+        self.life.cancel()
+        self._base = self._loser = None
 
     async def _content(self) -> Any:
         return await self.room.edit(lambda document: document.read(self._base))

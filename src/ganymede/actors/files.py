@@ -273,7 +273,7 @@ class Files:
 
     def _abandon(self, binding: Binding) -> None:
         self._bindings.remove(binding)
-        binding.life.cancel()
+        binding.abandon()
 
     async def _close(self, binding: Binding) -> None:
         self._bindings.remove(binding)

@@ -18,7 +18,7 @@ FOLDERS_SEARCHED = 200
 LOG_LINES = 100
 CELLS_REPORTED = 200
 
-INSTRUCTIONS = """Jupyter notebooks, which a person may have open too. Paths are relative to the server's root.
+INSTRUCTIONS = """Jupyter notebooks, which a person may have open too. Paths start at the server's root.
 Call open_notebook before running cells. If a cell fails with KernelLost, the system stopped the
 kernel: outputs are safe, but variables are gone until you call plan_restore and then run_restore."""
 

@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 STOP_GRACE_SECS = 0.5
 UNREAD_BODY_SECS = 1.0
 KEEP_ALIVE_SECS = 75.0
+UNSENT_BYTES = 2**20
 HEADERS_LIMIT = 64 * 2**10
 
 TAKE_STREAM = "ganymede.take_stream"
@@ -84,6 +85,8 @@ class Listener:
     async def _serve_one(self, stream: trio.SocketStream) -> None:
         self._streams.add(stream)
         try:
+            if hasattr(socket, "TCP_NOTSENT_LOWAT"):  # trio's 16 KiB makes a large body a great many writes.
+                stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
             await _Connection(self._app, self._config, self._context, stream).run()
         except Exception as error:
             logger.debug("A connection failed: %r", error)
