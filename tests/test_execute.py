@@ -192,6 +192,19 @@ def test_cancelling_a_queued_request_disturbs_no_other(client):
     ]
 
 
+def test_a_request_made_during_a_slow_restart_runs_on_the_new_run(client):
+    kernel = client.kernel()
+    client.host.ignores = {"shutdown_request"}
+    running = client.submit(kernel.id, {"code": "hang"})
+    kernel.until("execute_input")
+    kernel.send("shutdown_request", {"restart": True}, channel="control")
+    client.wait_for(kernel.id, state="restarting")
+    meanwhile = client.submit(kernel.id, {"code": "1"})
+    client.host.finish(kernel.id, client.host.received[-1], "control")
+    client.host.ignores = set()
+    assert [client.poll(location)["status"] for location in (running, meanwhile)] == ["error", "ok"]
+
+
 def test_a_kernel_that_never_starts_costs_a_cell_nothing(client, tmp_path):
     client.host.start_results = [1] * 3
     path = old_notebook(tmp_path, a="1")

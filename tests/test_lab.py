@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from support.browser import Window
 from support.client import Client, eventually
 from support.hosts import FakeHost
-from support.notebooks import cells_in, text_of, write_notebook
+from support.notebooks import cells_in, sources_in, text_of, write_notebook
 from support.programs import BIN, need, running
 
 from ganymede.sqlite_kernel import SPEC, SqliteHost
@@ -86,6 +86,22 @@ def test_open_run_save_rename_and_reload(opened, client, tmp_path, kernel, code)
     expect(window.cell(0).locator(".jp-InputPrompt")).to_have_text("[2]:")
     eventually(lambda: "43" in text_of(cells_in(tmp_path / "é b.ipynb")["c0"]))
     assert not (tmp_path / "a.ipynb").exists()
+
+
+def test_a_new_notebook_and_a_text_file(client, new_window, tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"one\r\n")
+    window = new_window()
+    window.page.goto(client.url)
+    window.page.locator(".jp-LauncherCard[data-category=Notebook]", has_text="SQLite").click()
+    window.ready().run(0, "select 6 * 7")
+    expect(window.output(0)).to_contain_text("42")
+    eventually(lambda: sources_in(tmp_path / "Untitled.ipynb") == ["select 6 * 7"])
+    window.command("docmanager:open", path="a.txt")
+    editor = window.page.locator(".jp-FileEditor .cm-content")
+    expect(editor).to_have_text("one")
+    editor.press("ControlOrMeta+End")
+    editor.press_sequentially("two\n")
+    eventually(lambda: (tmp_path / "a.txt").read_bytes() == b"one\r\ntwo\r\n")
 
 
 def test_widgets_run_all_and_interrupt(opened, client):

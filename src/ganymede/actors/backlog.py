@@ -16,7 +16,7 @@ from ganymede.protocol.message import Message
 BACKLOG_LIMIT = 64 * 2**20
 BATCH_BYTES = 256 * 2**10
 HANDOVER_SECS = 0.25
-MESSAGE_OVERHEAD = 600  # About what Python spends on a message beyond its bytes.
+MESSAGE_OVERHEAD = 100  # About what framing adds, so that the limit is close to what a client would get.
 
 _OUTPUT_TYPES = frozenset(
     {"stream", "display_data", "update_display_data", "execute_result", "execute_input", "clear_output"}

@@ -448,7 +448,7 @@ class KernelActor:
             state=self._phase.state,
             reason=self._reason,
             detail=self._failure.text,
-            run=self._runs,
+            run=max(self._runs, 1),  # A caller can look before the actor has had its first turn.
             epoch=self._relay.epoch,
             tally=self._tally if ready_secs is None else policy.credit(self._tally, ready_secs),
             capabilities=capabilities if isinstance(capabilities, dict) else {},

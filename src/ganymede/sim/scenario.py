@@ -116,4 +116,4 @@ def scenario_of(seed: int, pinned: Mapping[str, Any]) -> Scenario:
     ]
     if random.random() < 0.25:
         steps.insert(random.randrange(len(steps) // 2, len(steps)), step(Act.STOP_SERVER))
-    return Scenario(seed, policy, random.choice((2**26, 2**26, 2**15)), fault_rates, tuple(steps))
+    return Scenario(seed, policy, random.choice((2**26, 2**26, 2**14)), fault_rates, tuple(steps))

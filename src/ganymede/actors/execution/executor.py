@@ -95,7 +95,7 @@ class Executor:
             except* Exception:
                 logger.exception("The executor of kernel %s failed", self._kernel.id)
             self.mailbox.close(NotFound(f"Kernel {self._kernel.id} is dead."))
-            self._end_all("aborted")
+            self._abort(list(self._jobs))
             await self._scribe.flush()
 
     async def _listen(self, reader: Reader) -> None:
@@ -190,7 +190,8 @@ class Executor:
         elif status == "error":
             job.failed, job.error = cell_id, _error_of(reply)
             self._end(job, "error")
-            self._end_all("aborted")
+            # One that came after the interrupt or the restart was not queued behind this cell.
+            self._abort([queued for queued in self._jobs if queued.epoch <= job.epoch])
         else:
             self._end(job, "aborted")
 
@@ -203,9 +204,9 @@ class Executor:
             elif source == "set_next_input":
                 job.next_inputs[target.cell_id] = payload
 
-    def _end_all(self, status: Status) -> None:
-        while self._jobs:
-            self._end(self._jobs[0], status)
+    def _abort(self, jobs: list[Job]) -> None:
+        for job in jobs:
+            self._end(job, "aborted")
 
     def _end(self, job: Job, status: Status) -> None:
         for position in tuple(self._marked[job]):
