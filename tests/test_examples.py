@@ -193,7 +193,7 @@ def test_an_interrupt_of_a_waiting_cell_keeps_variables(app, kernel):
     "loop",
     [
         "while (true) try { while (true) {} } catch {}",
-        "(async () => { for (;;) try { await (async () => { for (;;); })() } catch {} })()",
+        "(async () => { for (;;) try { await (async () => { for (;;); })() } catch {} })(); 0",
         "while (true) console.log('flood')",
     ],
 )

@@ -91,8 +91,8 @@ globalThis.createKernel = ({ spec, launch, deliver, defer, interruptibly, predec
     if (owesWarning) write('stderr', `${VARIABLES_GONE}\n`);
     owesWarning = false;
 
-    // Deferred, so that an error finds the cells that were sent behind this one.
-    const settle = outcome => defer(() => running === request && finish(outcome));
+    // Deferred past the cell's promise jobs, then past the interrupts and cells that were sent meanwhile.
+    const settle = outcome => defer(() => defer(() => running === request && finish(outcome)));
     const fail = thrown => settle({ error: describeThrown(thrown) });
     const succeed = value => settle({ text: value === undefined ? undefined : inspect(value) });
     interruptibly(() => {
