@@ -15,6 +15,12 @@ from wsproto import events
 from ganymede.http import channels
 
 COUNTING = "import time\nfor i in range(400): print(i, flush=True); time.sleep(0.002)"
+# Keeps within 20 MB of one reader, which makes that one fast however busy the machine is.
+PRINTING_WITHOUT_END = """import itertools, os, time
+for i in itertools.count():
+    while i > os.path.getsize({tally!r}) + 100: time.sleep(0.001)
+    print(str(i).ljust(200_000), flush=True)"""
+MASKED_PONG = b"\x8a\x80\0\0\0\0"
 
 
 def numbers(messages):
@@ -52,6 +58,19 @@ def test_s1_after_a_silent_drop_there_is_no_gap_and_what_was_confirmed_is_not_re
         client.host.finish(stayer.id, request)
         stayer.until("idle", request)
         assert printed(client.attach(stayer.id, "s").finish(request)) == "unread "
+
+
+def test_s1_a_pong_behind_the_close_frame_does_not_cost_a_slow_client_what_was_written(bare):
+    stayer = bare.kernel("bare")
+    with RawSocket(bare, stayer.id, "s") as link:
+        request = link.execute("flood(1000)")
+        stayer.until("idle", request)
+        link.send_event(events.CloseConnection(1000))
+        eventually(lambda: bare.model(stayer.id)["connections"] == 1)
+        link.socket.sendall(MASKED_PONG)
+        seen = link.rest()
+    seen += bare.attach(stayer.id, "s").finish(request, already=seen)
+    assert numbers(seen) == list(range(1000))
 
 
 def test_what_follows_restarting_reaches_a_client_that_leaves_on_reading_it(client, monkeypatch):
@@ -97,16 +116,17 @@ def test_s3_heavy_output_all_arrives_in_order(client):
     assert printed(kernel.run("print('x' * 5_000_000)")) == "x" * 5_000_000 + "\n"
 
 
-def test_s4_a_client_that_never_reads_costs_the_others_nothing():
+def test_s4_a_client_that_never_reads_costs_the_others_nothing(tmp_path):
+    (tally := tmp_path / "a byte for each line read").touch()
     with daemon() as (process, url), Client(url) as client:
         fast = client.kernel("python3", v1=True)
         with RawSocket(client, fast.id, "slow") as slow, RawSocket(client, fast.id, "never"):
             server = psutil.Process(process.pid)
             at_rest = server.memory_info().rss
-            request = fast.execute(
-                "import itertools\nfor i in itertools.count(): print(f'{i:<200000}', flush=True)"
-            )
-            got = [number for _ in range(2000) for number in numbers(fast.until("stream"))]
+            request, got = fast.execute(PRINTING_WITHOUT_END.format(tally=str(tally))), []
+            for _ in range(2000):
+                got += numbers(fast.until("stream"))
+                os.truncate(tally, len(got))
             assert server.memory_info().rss - at_rest < 200 * 2**20  # Of the 400 MB that were printed.
             client.json("POST", f"api/kernels/{fast.id}/interrupt", status=204)
             rest = fast.finish(request)

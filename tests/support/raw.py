@@ -45,6 +45,19 @@ class RawSocket:
             elif (text := text + event.data) and event.message_finished:
                 return json.loads(text)
 
+    def rest(self):
+        """The messages up to the server's close frame. Answers no ping."""
+        seen, text = [], ""
+        while not isinstance(event := self.next_event(), events.CloseConnection):
+            if (
+                isinstance(event, events.TextMessage)
+                and (text := text + event.data)
+                and event.message_finished
+            ):
+                seen.append(json.loads(text))
+                text = ""
+        return seen
+
     def until(self, wanted, request=None):
         seen = [self.receive()]
         while kind(seen[-1]) != wanted or (request and not answers(seen[-1], request)):

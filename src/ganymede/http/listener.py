@@ -10,6 +10,7 @@ It departs from `hypercorn.trio.serve` for these reasons, each of which has a te
   as a dropped link. So hypercorn vets the handshake, and then the app takes the stream.
 """
 
+import contextlib
 import errno
 import logging
 import socket
@@ -32,6 +33,7 @@ logger = logging.getLogger(__name__)
 STOP_GRACE_SECS = 0.5
 UNREAD_BODY_SECS = 1.0
 KEEP_ALIVE_SECS = 75.0
+LINGER_SECS = 60.0
 UNSENT_BYTES = 2**20
 HEADERS_LIMIT = 64 * 2**10
 
@@ -101,6 +103,7 @@ class _Connection(TCPServer):
         super().__init__(ASGIWrapper(cast(Any, self._call_app)), config, context, {}, cast(Any, stream))
         self._app = app
         self._socket_stream = stream
+        self._is_taken = False
 
     async def _read_data(self) -> None:
         try:
@@ -121,17 +124,29 @@ class _Connection(TCPServer):
     def _take_stream(self) -> trio.SocketStream | None:
         if not (websocket := self._websocket()):
             return None
-        websocket.closed = True
+        websocket.closed = self._is_taken = True
         return self._socket_stream
 
     async def _call_app(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "websocket":
             await self._app(scope | {TAKE_STREAM: self._take_stream}, receive, send)  # type: ignore[operator]
+            if self._is_taken:
+                await self._linger()
         elif any(name in (b"content-length", b"transfer-encoding") for name, _ in scope["headers"]):
             body = _Body(receive, send, self._task_group.spawn)
             await self._app(scope, body.receive, body.send)
         else:
             await self._app(scope, receive, send)
+
+    async def _linger(self) -> None:
+        """A closed socket answers a late pong with a reset, which discards what is still on its way out."""
+        with (
+            trio.move_on_after(LINGER_SECS),
+            contextlib.suppress(trio.BrokenResourceError, trio.ClosedResourceError),
+        ):
+            await self._socket_stream.send_eof()
+            while await self._socket_stream.receive_some(MAX_RECV):
+                pass
 
 
 class _Body:

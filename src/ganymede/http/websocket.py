@@ -19,7 +19,7 @@ from ganymede.protocol.message import SIZE_LIMIT
 
 PING_EVERY_SECS = 30.0
 SILENCE_LIMIT_SECS = 90.0
-CLOSE_SECS = 1.0
+CLOSE_SECS = 20.0
 READ_BYTES = 64 * 2**10
 WRITE_BYTES = 2**20
 
@@ -119,12 +119,8 @@ class WebSocket:
         await self._write(_frame(Opcode.CLOSE, payload), is_last=True)
 
     async def fail(self, code: int, reason: str) -> NoReturn:
-        """For the receiving task. Reads on for a moment, or the system would reset the connection."""
+        """For the receiving task, which will read no further."""
         await self.close(code, reason)
-        with contextlib.suppress(trio.BrokenResourceError, trio.ClosedResourceError):
-            await self._stream.send_eof()
-            while await self._stream.receive_some(READ_BYTES):
-                pass
         raise SocketClosed
 
     async def keep_alive(self) -> None:
