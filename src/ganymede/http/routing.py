@@ -1,5 +1,6 @@
 """How routes are declared, and how they read and write JSON."""
 
+import io
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
 
@@ -56,15 +57,15 @@ async def read_body(request: Request, limit: int = BODY_LIMIT) -> bytes:
     too_large = TooLarge(f"The request's body is over {limit >> 20} MiB.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
-    chunks, size = [], 0
+    body = io.BytesIO()
     try:
         async for chunk in request.stream():
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > limit:
+            body.write(chunk)
+            if body.tell() > limit:
                 raise too_large
     except ClientDisconnect:
         raise BadInput("The request's body was cut short.") from None
-    return b"".join(chunks)
+    return body.getvalue()
 
 
 async def read_json(request: Request) -> Json:

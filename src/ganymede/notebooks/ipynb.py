@@ -3,6 +3,8 @@
 nbformat is imported on first use: it is slow to load, and needs compiled modules.
 """
 
+import io
+import json
 import re
 from typing import Any
 
@@ -13,6 +15,7 @@ from ganymede.protocol.jsontext import Json
 FIRST_MINOR_WITH_IDS = 5
 
 _MERGE_MARKER = re.compile(r"^<{7} ", re.MULTILINE)
+_pieces_of = json.JSONEncoder(indent=1, sort_keys=True, ensure_ascii=False).iterencode
 
 
 def empty() -> Json:
@@ -70,10 +73,15 @@ def clean(notebook: Json, name: str) -> Json:
 
 
 def serialize(notebook: Json) -> bytes:
-    import nbformat
+    """The bytes that `nbformat.write` gives, without its four copies of the whole text."""
+    import nbformat.v4.rwbase
 
-    text: str = nbformat.v4.writes(nbformat.from_dict(notebook))
-    return (text + "\n").encode("utf-8", "backslashreplace")
+    stored = nbformat.v4.rwbase.strip_transient(nbformat.v4.rwbase.split_lines(nbformat.from_dict(notebook)))
+    data = io.BytesIO()
+    for piece in _pieces_of(stored):
+        data.write(piece.encode("utf-8", "backslashreplace"))
+    data.write(b"\n")
+    return data.getvalue()
 
 
 def has_ids(notebook: Json) -> bool:
