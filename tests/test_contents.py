@@ -7,6 +7,7 @@ import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import quote
 
 import httpx
 import nbformat
@@ -253,3 +254,19 @@ def test_a_stalled_disk_does_not_stall_the_relay(client, monkeypatch):
         finally:
             resume.set()
         assert saving.result().status_code == 201
+
+
+def test_paths_in_a_traceback_resolve_to_served_files_or_are_left_to_the_kernel(client, tmp_path):
+    def resolved(path, kernel="&kernel=any"):
+        answer = client.json("GET", f"api/resolvePath?path={quote(str(path))}{kernel}")
+        return [(place["scope"], place["path"]) for place in answer["resolved"]]
+
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/tool.py").touch()
+    (tmp_path / ".hidden.py").touch()
+    assert resolved(tmp_path / "lib/tool.py") == resolved("./lib/tool.py") == [("server", "lib/tool.py")]
+    for path in (json.__file__, "/no/such/file.py", tmp_path / ".hidden.py", "lib/absent.py"):
+        assert resolved(path) == [("kernel", str(path))]
+        assert resolved(path, kernel="") == []
+    assert resolved("/") == resolved("..") == resolved("a\0b") == []
+    assert "path" in client.json("GET", "api/resolvePath", status=400)["message"]

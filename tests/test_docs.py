@@ -31,5 +31,6 @@ def test_every_setting_is_documented():
 
 def test_links_lead_somewhere():
     for page in (PROJECT / "README.md", *DOCS.glob("*.md"), *PROJECT.glob("design/*.md")):
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+        prose = re.sub(r"`+[^`]*`+", "", page.read_text())
+        for target in re.findall(r"\]\((?!http)([^)#]+)", prose):
             assert (page.parent / target).exists(), (page, target)

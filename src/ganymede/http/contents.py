@@ -3,6 +3,7 @@
 import mimetypes
 from collections.abc import Callable
 from functools import partial
+from pathlib import PurePosixPath
 from urllib.parse import quote
 
 from starlette.requests import Request
@@ -145,6 +146,16 @@ for _method, _handler in {
 }.items():
     routes.on(_method, "/api/contents")(_handler)
     routes.on(_method, "/api/contents/{path:path}")(_handler)
+
+
+@routes.on("GET", "/api/resolvePath")
+async def resolve_path(site: Site, request: Request) -> Response:
+    """JupyterLab links the paths in a traceback. It asks the kernel's debugger for those not served here."""
+    named = jsontext.required(dict(request.query_params), "path", str)
+    if (path := await run_sync(contents.served_as, site.files.root, named)) is not None:
+        return json_response({"resolved": [{"scope": "server", "path": path}]})
+    is_for_kernel = "kernel" in request.query_params and PurePosixPath(named).suffix
+    return json_response({"resolved": [{"scope": "kernel", "path": named}] if is_for_kernel else []})
 
 
 @routes.on("GET", "/files/{path:path}")

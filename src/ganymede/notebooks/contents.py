@@ -17,6 +17,7 @@ from attrs import frozen
 
 from ganymede.notebooks import checkpoints, disk, ipynb, trust
 from ganymede.notebooks.disk import Root, explained
+from ganymede.notebooks.paths import api_path
 from ganymede.protocol import jsontext
 from ganymede.protocol.errors import BadInput, Conflict, Refusal
 from ganymede.protocol.jsontext import Json
@@ -192,6 +193,16 @@ def regular_file(root: Root, path: str) -> Path:
             raise BadInput(f"{path} is not a regular file.")
         location.open("rb").close()
     return location
+
+
+def served_as(root: Root, named: str) -> str | None:
+    """The API's path for a file as a traceback names it, if it is one that is served."""
+    with suppress(Refusal, OSError, ValueError):
+        location = root.confine(root.folder / os.path.expanduser(named), named)
+        path = api_path(location.relative_to(root.folder).as_posix())
+        if root.locate(path).exists():
+            return path
+    return None
 
 
 def free_path(root: Root, folder: str, stem: str, separator: str, extension: str) -> str:
