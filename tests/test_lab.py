@@ -144,6 +144,14 @@ for i in range(20):
     expect(second.output(0)).to_have_text("again")
 
 
+def test_a_traceback_links_to_the_file_that_raised(opened, tmp_path):
+    (tmp_path / "tool.py").write_text("raise ValueError('from the tool')")
+    window = opened("import tool")
+    window.run(0)
+    window.output(0).get_by_role("link", name="tool.py").click()
+    expect(window.page.locator(".jp-FileEditor .cm-content")).to_contain_text("from the tool")
+
+
 def test_input_survives_a_reload(opened):
     window = opened("print('hello', input('name?'))")
     window.run(0)
