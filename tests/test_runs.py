@@ -225,8 +225,8 @@ def test_a_ledger_of_format_1_opens_whole(format_1):
     assert json.loads(run(BIN / "ganymede", "runs", "first", "--notebook", *flags))["nbformat"] == 4
     assert "/notes/a.ipynb" in run(BIN / "ganymede", "runs", *flags)
     assert [run(BIN / "ganymede", "runs", "--prune", days, *flags) for days in ("99999", "0")] == [
-        "Deleted 0 runs.\n",
-        "Deleted 2 runs.\n",
+        "Runs deleted: 0\n",
+        "Runs deleted: 2\n",
     ]
 
 

@@ -28,11 +28,12 @@ class Window:
         return self.ready()
 
     def ready(self):
+        """The file browser is the last to be restored: until then, it may yet open the address's file."""
         self.page.wait_for_function(
             """() => {
                 const panel = window.jupyterapp?.shell.currentWidget;
                 return panel?.sessionContext?.session?.kernel?.connectionStatus === 'connected'
-                    && !document.querySelector('#jupyterlab-splash');
+                    && !document.querySelector('#jupyterlab-splash, .jp-mod-restoring');
             }"""
         )
         return self

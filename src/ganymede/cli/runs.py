@@ -44,7 +44,7 @@ def _act(
     if (prune is not None and run_id) or (notebook and not run_id):
         raise click.UsageError("--notebook needs a RUN_ID, and --prune takes none.")
     if prune is not None:
-        click.echo(f"Deleted {ledger.prune(prune * 24 * 3600)} runs.")
+        click.echo(f"Runs deleted: {ledger.prune(prune * 24 * 3600)}")
     elif run_id and notebook:
         click.echo(ledger.copy(run_id), nl=False)
     elif run_id or as_json:
