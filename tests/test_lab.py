@@ -8,10 +8,11 @@ import sys
 import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from pycrdt import Map, Text
 from support.browser import Window
 from support.client import Client, eventually
 from support.hosts import FakeHost
-from support.notebooks import cells_in, sources_in, text_of, write_notebook
+from support.notebooks import RoomClient, cells_in, code_cell, sources_in, text_of, write_notebook
 from support.programs import BIN, need, running
 
 from ganymede.sqlite_kernel import SPEC, SqliteHost
@@ -62,6 +63,10 @@ def opened(client, new_window, tmp_path):
     return opened
 
 
+def stdout(text):
+    return {"output_type": "stream", "name": "stdout", "text": text}
+
+
 def only_kernel(client):
     (kernel,) = client.json("GET", "api/kernels")
     return kernel["id"]
@@ -82,6 +87,10 @@ def test_open_run_save_rename_and_reload(opened, client, tmp_path, kernel, code)
     window.dialog.locator(".jp-mod-accept").click()
     window.page.wait_for_url(re.compile("b.ipynb"))
     eventually(lambda: client.json("GET", "api/sessions")[0]["path"] == "é b.ipynb")
+    # On any server, the page's recents and layout keep the old name, and it would log a 404 for it.
+    window.command("docmanager:clear-recents")
+    window.command("application:toggle-left-area")
+    eventually(lambda: "a.ipynb" not in str(client.json("GET", "lab/api/workspaces/default")["data"]))
     window.reload().run(0, code + " + 1")
     expect(window.cell(0).locator(".jp-InputPrompt")).to_have_text("[2]:")
     eventually(lambda: "43" in text_of(cells_in(tmp_path / "é b.ipynb")["c0"]))
@@ -150,6 +159,27 @@ def test_a_traceback_links_to_the_file_that_raised(opened, tmp_path):
     window.run(0)
     window.output(0).get_by_role("link", name="tool.py").click()
     expect(window.page.locator(".jp-FileEditor .cm-content")).to_contain_text("from the tool")
+
+
+def test_trusting_a_cell_does_not_cut_its_stream_short(opened, client):
+    window, room = opened("work()"), RoomClient(client, "a.ipynb")
+    with room.editing():  # As when a cell's start and its first output come in one update.
+        room.cell("c0")["metadata"]["trusted"] = True
+        room.cell("c0")["outputs"].append(Map(stdout(stream := Text("one\n"))))
+    expect(window.output(0)).to_have_text("one")
+    with room.editing():
+        stream += "two\n"
+    expect(window.output(0)).to_have_text("one two")
+
+
+def test_a_page_does_not_write_back_the_streams_that_it_joins(opened, client, tmp_path):
+    window, room = opened("work()"), RoomClient(client, "a.ipynb")
+    outputs = [stdout("one\n"), stdout("two\n")]  # As nbconvert leaves them.
+    write_notebook(tmp_path / "a.ipynb", [code_cell("c0", "work()", outputs=outputs)])
+    expect(window.output(0)).to_have_text("one two")
+    window.type(0, "rest()")
+    room.until(lambda: str(room.cell("c0")["source"]) == "rest()")
+    assert room.cell("c0")["outputs"].to_py() == outputs
 
 
 def test_input_survives_a_reload(opened):

@@ -14,7 +14,7 @@ class Window:
         self.page = page
         self.errors = []
         page.set_default_timeout(2 * PATIENCE * 1000)
-        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        page.on("pageerror", lambda error: self.errors.append(error.stack or str(error)))
         page.on(
             "console",
             lambda line: line.type == "error" and self.errors.append(f"{line.text} {line.location['url']}"),

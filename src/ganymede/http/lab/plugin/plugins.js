@@ -3,11 +3,11 @@ import { KernelsPanel } from './kernels-panel.js';
 import { lab } from './lab.js';
 import { watchCapabilities } from './missing-capability.js';
 import { LossNotice } from './notice.js';
+import { followOutputs } from './outputs.js';
 import { selectKernel } from './picker.js';
 import { Prompts } from './prompts.js';
 import { Queue } from './queue.js';
 import { leaveConflictsToTheRoom, watchSaves } from './saving.js';
-import { followTrust } from './trust.js';
 
 document.head.append(
   Object.assign(document.createElement('link'), { rel: 'stylesheet', href: new URL('style.css', import.meta.url) }),
@@ -40,7 +40,7 @@ export default [
           new Prompts(panel, queue);
           new LossNotice(panel, queue);
           watchCapabilities(panel);
-          followTrust(panel);
+          followOutputs(panel);
         },
       });
     },

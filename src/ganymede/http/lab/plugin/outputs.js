@@ -1,0 +1,55 @@
+const OUTPUT_WRITERS = ['updateOutputs', 'clearOutputs', 'appendStreamOutput', 'removeStreamOutput'];
+
+/** Has each code cell show the room's outputs as they are, and leave them so. */
+export function followOutputs(panel) {
+  const { cells } = panel.context.model;
+  const follow = cell => {
+    if (cell.type !== 'code') return;
+    keepRedrawsToThePage(cell);
+    followTrust(cell);
+  };
+  [...cells].forEach(follow);
+  cells.changed.connect((_, { newValues }) => newValues.forEach(follow));
+}
+
+/**
+ * The server trusts a cell once it has cleared the cell to run it. JupyterLab reads that mark only as it
+ * makes a cell, and would show a widget or a plot from the new run as plain text.
+ */
+function followTrust(cell) {
+  cell.sharedModel.metadataChanged.connect((_, { key }) => {
+    // Later, so that the old outputs, which the same update clears, are never drawn as trusted.
+    if (key === 'trusted') queueMicrotask(() => cell.isDisposed || (cell.trusted = Boolean(cell.getMetadata('trusted'))));
+  });
+}
+
+/**
+ * JupyterLab takes its own redraws for edits. A change of trust would replace the room's outputs with the
+ * page's copy, which may be behind, and joining two streams would write the second one twice.
+ */
+function keepRedrawsToThePage(cell) {
+  const shared = cell.sharedModel;
+  let redraws = 0;
+  const asRedraw = action => (...args) => {
+    redraws++;
+    try {
+      action.apply(cell, args);
+    } finally {
+      redraws--;
+    }
+  };
+  for (const name of OUTPUT_WRITERS) {
+    const write = shared[name];
+    shared[name] = (...args) => void (redraws || write.apply(shared, args));
+  }
+  const { onTrustedChanged } = cell;
+  cell.onTrustedChanged = asRedraw((...args) => {
+    // Drawn afresh: a stream that is redrawn in place no longer grows.
+    cell.outputs.clear();
+    onTrustedChanged.apply(cell, args);
+    cell.outputs.fromJSON(shared.getOutputs());
+  });
+  shared.changed.disconnect(cell._onSharedModelChanged, cell);
+  cell._onSharedModelChanged = asRedraw(cell._onSharedModelChanged);
+  shared.changed.connect(cell._onSharedModelChanged, cell);
+}
