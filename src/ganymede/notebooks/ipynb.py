@@ -72,13 +72,19 @@ def clean(notebook: Json, name: str) -> Json:
     return cleaned
 
 
+def as_stored(notebook: Json) -> Any:
+    """A copy for nbformat, without what a file never holds. It is what is written, and what is signed."""
+    import nbformat.v4.rwbase
+
+    return nbformat.v4.rwbase.strip_transient(nbformat.from_dict(notebook))
+
+
 def serialize(notebook: Json) -> bytes:
     """The bytes that `nbformat.write` gives, without its four copies of the whole text."""
     import nbformat.v4.rwbase
 
-    stored = nbformat.v4.rwbase.strip_transient(nbformat.v4.rwbase.split_lines(nbformat.from_dict(notebook)))
     data = io.BytesIO()
-    for piece in _pieces_of(stored):
+    for piece in _pieces_of(nbformat.v4.rwbase.split_lines(as_stored(notebook))):
         data.write(piece.encode("utf-8", "backslashreplace"))
     data.write(b"\n")
     return data.getvalue()

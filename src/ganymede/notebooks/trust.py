@@ -14,6 +14,7 @@ from typing import Any
 
 from jupyter_core.paths import jupyter_data_dir
 
+from ganymede.notebooks import ipynb
 from ganymede.protocol.jsontext import Json
 
 logger = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ def marked(notebook: Json) -> Json:
     """Marks that came in the file itself count for nothing."""
     is_signed = False
     with _notary() as notary:
-        is_signed = notary.check_signature(_as_stored(notebook))
+        is_signed = notary.check_signature(ipynb.as_stored(notebook))
     return with_marks(notebook, is_signed)
 
 
@@ -34,7 +35,7 @@ def sign_if_trusted(notebook: Json) -> None:
 
     with _notary() as notary:
         if notary.check_cells(nbformat.from_dict(notebook)):
-            notary.sign(_as_stored(notebook))
+            notary.sign(ipynb.as_stored(notebook))
 
 
 def with_marks(notebook: Json, trusted: bool) -> Json:
@@ -50,12 +51,6 @@ def with_marks(notebook: Json, trusted: bool) -> Json:
 
 def unmarked(cell: Json) -> Json:
     return cell | {"metadata": {key: value for key, value in cell["metadata"].items() if key != "trusted"}}
-
-
-def _as_stored(notebook: Json) -> Any:
-    import nbformat.v4.rwbase
-
-    return nbformat.v4.rwbase.strip_transient(nbformat.from_dict(notebook))
 
 
 @contextmanager
