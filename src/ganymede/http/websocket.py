@@ -62,7 +62,7 @@ class WebSocket:
     tasks: trio.Nursery
     """Cancelled when the socket is done with."""
 
-    def __init__(self, stream: trio.abc.HalfCloseableStream) -> None:
+    def __init__(self, stream: trio.abc.Stream) -> None:
         self._stream = stream
         self._parser = Connection(ConnectionType.SERVER)
         self._events: Iterator[events.Event] = iter(())
