@@ -96,6 +96,7 @@ def test_open_run_save_rename_and_reload(opened, client, tmp_path, kernel, code)
     expect(window.cell(0).locator(".jp-InputPrompt")).to_have_text("[2]:")
     eventually(lambda: "43" in text_of(cells_in(tmp_path / "é b.ipynb")["c0"]))
     assert not (tmp_path / "a.ipynb").exists()
+    assert window.errors == []  # With none of the allowances that other tests get.
 
 
 def test_a_new_notebook_and_a_text_file(client, new_window, tmp_path):
