@@ -20,10 +20,19 @@ import cattrs
 from attrs import Factory, evolve, field, frozen
 from jupyter_core.paths import jupyter_data_dir
 
-from ganymede.actors.policy import Policy
-from ganymede.protocol.errors import BadInput
+from ganymede.errors import BadInput
 
 USUAL_PORTS = range(8888, 8938)
+
+
+@frozen
+class Policy:
+    restart_limit: int = 5
+    restart_after_loss: Literal["now", "on_demand"] = "now"
+    startup_timeout_secs: float = 60
+    shutdown_grace_secs: float = 5
+    cull_idle_secs: float = 0
+
 
 _POLICY = Policy()
 

@@ -13,26 +13,27 @@ from urllib.parse import urlencode
 import trio
 from attrs import frozen
 
-from ganymede.actors.execution.desk import Desk
-from ganymede.actors.execution.runs import Runs
-from ganymede.actors.files import Files
-from ganymede.actors.messages import Place
-from ganymede.actors.plans import Plans
-from ganymede.actors.seams import Backend
-from ganymede.actors.services import Location, Services
-from ganymede.actors.sessions import SessionsActor
-from ganymede.actors.supervisor import Supervisor
-from ganymede.backends.inbox import Inbox
-from ganymede.backends.local import LocalKernels
-from ganymede.backends.registered import Callbacks, RegisteredKernels
+from ganymede.actors.execution.actor import Desk
+from ganymede.actors.files.actor import Files
+from ganymede.actors.kernel.handle import Place
+from ganymede.actors.kernel.services import Location, Services
+from ganymede.actors.notebook_runs.actor import Runs
+from ganymede.actors.restore.actor import Plans
+from ganymede.actors.sessions.actor import SessionsActor
+from ganymede.actors.supervisor.actor import Supervisor
+from ganymede.backends.chain import KernelChain
+from ganymede.backends.in_app.inbox import Inbox
+from ganymede.backends.in_app.run import Callbacks
+from ganymede.backends.local.kernels import LocalKernels
 from ganymede.config import Config, require_mcp, user_name
 from ganymede.http.app import build_app
-from ganymede.http.listener import Listener, bind
-from ganymede.http.site import Site
-from ganymede.notebooks.disk import Root
-from ganymede.notebooks.ledger import Ledger
-from ganymede.notebooks.room_store import RoomStore
+from ganymede.http.context import Context
+from ganymede.http.transport.listener import Listener, bind
 from ganymede.protocol.message import Author
+from ganymede.seams import Backend
+from ganymede.storage.disk import Root
+from ganymede.storage.ledger import Ledger
+from ganymede.storage.room_store import RoomStore
 
 if TYPE_CHECKING:
     from ganymede.backends.gateway import GatewayKernels
@@ -42,13 +43,13 @@ Task = Callable[[], Awaitable[None]]
 
 @frozen
 class Running:
-    site: Site
-    registered: RegisteredKernels
+    context: Context
+    registered: KernelChain
 
     @property
     def url(self) -> str:
-        token = self.site.config.token
-        return self.site.address + (f"?{urlencode({'token': token})}" if token else "")
+        token = self.context.config.token
+        return self.context.address + (f"?{urlencode({'token': token})}" if token else "")
 
 
 @asynccontextmanager
@@ -60,32 +61,32 @@ async def open_server(
     async with AsyncExitStack() as stack:
         socket = stack.enter_context(bind(config))
         others = _other_kernels(config, author)
-        registered = RegisteredKernels(inbox, others, config.default_kernel)
+        registered = KernelChain(inbox, others, config.default_kernel)
         stack.callback(registered.release)
         for spec_json, host in kernels:
             registered.register(spec_json, host)
 
-        site, tasks = _build_actors(config, author, registered, socket.getsockname()[1])
-        running, other_routes = Running(site, registered), []
+        context, tasks = _build_actors(config, author, registered, socket.getsockname()[1])
+        running, other_routes = Running(context, registered), []
         if config.mcp:
             require_mcp()
-            from ganymede.agents.endpoint import McpEndpoint
+            from ganymede.extensions.mcp.endpoint import McpEndpoint
 
             tools = McpEndpoint(running.url)
             tasks.append(tools.live)
             other_routes.append(tools.route)
-        listener = Listener(socket, build_app(site, other_routes))
+        listener = Listener(socket, build_app(context, other_routes))
 
         async with others.running() if others else nullcontext(), trio.open_nursery() as nursery:
             for task in (inbox.watch, *tasks, listener.serve):
                 nursery.start_soon(task)
             yield running
-            await _wind_down(site)
+            await _wind_down(context)
             await listener.stop()
             nursery.cancel_scope.cancel()
 
 
-def _build_actors(config: Config, author: Author, backend: Backend, port: int) -> tuple[Site, list[Task]]:
+def _build_actors(config: Config, author: Author, backend: Backend, port: int) -> tuple[Context, list[Task]]:
     plans, locate = Plans(), partial(_locate, config.root_dir)
     supervisor = Supervisor(Services(backend, backend, backend, config.policy, author, locate, plans))
     sessions = SessionsActor(supervisor.handle, author.new_id)
@@ -93,18 +94,18 @@ def _build_actors(config: Config, author: Author, backend: Backend, port: int) -
     desk = Desk(author, plans, partial(files.lease, "notebook"))
     ledger = Ledger(config.state_dir, config.root_dir)
     runs = Runs(ledger, supervisor.handle, desk, files, author.new_id, config.max_concurrent_runs)
-    site = Site(config, port, author, supervisor.handle, sessions.handle, files, desk, runs)
-    return site, [plans.live, supervisor.live, sessions.live, files.live, desk.live, runs.live]
+    context = Context(config, port, author, supervisor.handle, sessions.handle, files, desk, runs)
+    return context, [plans.live, supervisor.live, sessions.live, files.live, desk.live, runs.live]
 
 
-async def _wind_down(site: Site) -> None:
+async def _wind_down(context: Context) -> None:
     """Kernels go while their clients can still be told, and rooms only once the last outputs are in them."""
-    site.runs.interrupt_all()
-    await site.kernels.stop()
-    await site.desk.drain()
-    await site.runs.drain()
-    await site.files.close_rooms()
-    site.stopping.set()
+    context.runs.interrupt_all()
+    await context.kernels.stop()
+    await context.desk.drain()
+    await context.runs.drain()
+    await context.files.close_rooms()
+    context.stopping.set()
 
 
 def _other_kernels(config: Config, author: Author) -> "GatewayKernels | LocalKernels | None":

@@ -7,14 +7,14 @@ from contextlib import asynccontextmanager
 import trio
 from trio.testing import wait_all_tasks_blocked as settle
 
-from ganymede.actors.messages import Place
-from ganymede.actors.plans import Plans
-from ganymede.actors.policy import Policy
-from ganymede.actors.services import Location, Services
-from ganymede.actors.sessions import SessionsActor
-from ganymede.actors.supervisor import Supervisor
-from ganymede.backends.inbox import PythonInbox
-from ganymede.backends.registered import RegisteredKernels
+from ganymede.actors.kernel.handle import Place
+from ganymede.actors.kernel.services import Location, Services
+from ganymede.actors.restore.actor import Plans
+from ganymede.actors.sessions.actor import SessionsActor
+from ganymede.actors.supervisor.actor import Supervisor
+from ganymede.backends.chain import KernelChain
+from ganymede.backends.in_app.inbox import PythonInbox
+from ganymede.config import Policy
 from ganymede.protocol.message import Author, from_object, to_json
 from support.client import kind, message
 from support.hosts import FakeHost
@@ -25,7 +25,7 @@ class Stage:
         self.inbox = PythonInbox()
         self.host = FakeHost(self)
         self.started_at = []
-        self.registered = RegisteredKernels(self.inbox)
+        self.registered = KernelChain(self.inbox)
         self.registered.register(b'{"name": "fake"}', self)
         ids = (f"id-{number}" for number in itertools.count())
         self.author = Author(lambda: next(ids), trio.current_time)

@@ -8,8 +8,8 @@ from typing import Any
 from ganymede.abi import native
 from ganymede.abi.server_thread import ServerThread
 from ganymede.config import read_config
+from ganymede.errors import Refusal, Unavailable
 from ganymede.protocol import jsontext
-from ganymede.protocol.errors import Refusal, Unavailable
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from typing import Any, Protocol, Self
 from attrs import frozen
 
 from ganymede.abi.server_thread import ServerThread
-from ganymede.backends.inbox import Delivery, PythonInbox
+from ganymede.backends.in_app.inbox import Delivery, PythonInbox
 from ganymede.config import Config, read_config
-from ganymede.protocol.errors import Refusal
+from ganymede.errors import Refusal
 
 __all__ = ["Delivery", "Host", "Refusal", "Server", "start"]
 

@@ -9,7 +9,7 @@ from ctypes import CFUNCTYPE, POINTER, PYFUNCTYPE, c_char_p, c_int, c_size_t, c_
 import trio
 from attrs import frozen
 
-from ganymede.backends.inbox import Entry, RunQueue
+from ganymede.backends.in_app.inbox import Entry, RunQueue
 
 
 class CallbackTable(ctypes.Structure):

@@ -10,10 +10,10 @@ from functools import partial
 
 import trio
 
-from ganymede.backends.inbox import Inbox
-from ganymede.backends.registered import Callbacks
+from ganymede.backends.in_app.inbox import Inbox
+from ganymede.backends.in_app.run import Callbacks
 from ganymede.config import Config
-from ganymede.protocol.errors import Conflict, Unavailable
+from ganymede.errors import Conflict, Unavailable
 from ganymede.server import Running, open_server
 
 logger = logging.getLogger(__name__)

@@ -1,1 +1,1 @@
-"""The kinds of kernel. Each fills the seams in actors/seams.py."""
+"""The kinds of kernel. Each fills the seams in seams.py."""

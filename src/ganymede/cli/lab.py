@@ -8,7 +8,7 @@ import click
 from attrs import evolve
 from jupyter_core.paths import jupyter_runtime_dir
 
-from ganymede.backends.connection_file import write_private
+from ganymede.backends.local.connection_file import write_private
 from ganymede.cli.options import with_config
 from ganymede.cli.serve import daemon
 from ganymede.config import Config

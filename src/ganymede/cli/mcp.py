@@ -20,7 +20,7 @@ from ganymede.protocol import jsontext
 def mcp(config: Config) -> None:
     """Serve MCP tools on stdio, through the server that runs for root_dir, or else one of its own."""
     require_mcp()
-    from ganymede.agents.tools import build_server
+    from ganymede.extensions.mcp.tools import build_server
 
     if url := _running_server(config.root_dir):
         trio.run(build_server(url).run_stdio_async)

@@ -9,7 +9,7 @@ import attrs
 import click
 
 from ganymede.config import Config, read_config, read_config_file
-from ganymede.protocol.errors import Refusal
+from ganymede.errors import Refusal
 
 Command = Callable[..., None]
 

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from ganymede.config import read_config, read_config_file
-from ganymede.notebooks.ledger import Ledger
-from ganymede.protocol.errors import Refusal
+from ganymede.errors import Refusal
+from ganymede.storage.ledger import Ledger
 
 
 @click.command()

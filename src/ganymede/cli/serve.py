@@ -12,11 +12,11 @@ from attrs import frozen
 from jupyter_core.paths import jupyter_runtime_dir
 
 import ganymede
-from ganymede.backends.connection_file import write_private
+from ganymede.backends.local.connection_file import write_private
 from ganymede.cli.options import with_config
 from ganymede.config import Config
+from ganymede.kernels.sqlite import SPEC, SqliteHost
 from ganymede.protocol import jsontext
-from ganymede.sqlite_kernel import SPEC, SqliteHost
 
 
 @click.command()

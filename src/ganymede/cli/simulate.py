@@ -5,9 +5,8 @@ from typing import Any, NoReturn
 import attrs
 import click
 
-from ganymede.actors.policy import Policy
 from ganymede.cli.options import Command, option_for
-from ganymede.config import Config, ConfigError, read_config
+from ganymede.config import Config, ConfigError, Policy, read_config
 from ganymede.sim.campaign import ALL_EDGES, judge, run_seeds, shrink
 from ganymede.sim.scenario import Scenario, scenario_of
 from ganymede.sim.timeline import leading_to, timeline

@@ -12,7 +12,9 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ganymede.http import (
+from ganymede.errors import Forbidden, NotFound, Refusal
+from ganymede.http import login
+from ganymede.http.api import (
     about,
     cells,
     channels,
@@ -21,15 +23,13 @@ from ganymede.http import (
     execute,
     kernels,
     kernelspecs,
-    login,
     rooms,
     runs,
     sessions,
 )
 from ganymede.http.auth import Auth, Credential
+from ganymede.http.context import Context
 from ganymede.http.routing import json_response
-from ganymede.http.site import Site
-from ganymede.protocol.errors import Forbidden, NotFound, Refusal
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ _PREFLIGHT = {
 }
 
 
-def build_app(site: Site, other_routes: Sequence[BaseRoute] = ()) -> ASGIApp:
+def build_app(context: Context, other_routes: Sequence[BaseRoute] = ()) -> ASGIApp:
     modules = (
         about,
         login,
@@ -60,27 +60,27 @@ def build_app(site: Site, other_routes: Sequence[BaseRoute] = ()) -> ASGIApp:
         runs,
     )
     tables = [module.routes for module in modules]
-    if site.config.testing:
+    if context.config.testing:
         tables.append(kernels.testing_routes)
-    if site.config.lab:
-        from ganymede.http.lab import assets, page, preferences
+    if context.config.lab:
+        from ganymede.extensions.lab import assets, page, preferences
 
         assets.app_folder()
-        tables += [page.routes, preferences.routes, *([] if site.config.static_dir else [page.front_door])]
-    return Gate(site, [*(route for table in tables for route in table.bind(site)), *other_routes])
+        tables += [page.routes, preferences.routes, *([] if context.config.static_dir else [page.front_door])]
+    return Gate(context, [*(route for table in tables for route in table.bind(context)), *other_routes])
 
 
 class Gate:
-    def __init__(self, site: Site, routes: list[BaseRoute]) -> None:
-        self._site = site
-        self._auth = Auth(site.config, site.port)
+    def __init__(self, context: Context, routes: list[BaseRoute]) -> None:
+        self._context = context
+        self._auth = Auth(context.config, context.port)
         self._router = Router(routes, redirect_slashes=False, default=_no_route)
         self._own_folders = {_first_folder(getattr(route, "path")) for route in routes}  # noqa: B009
         self._static: ASGIApp | None = None
-        if site.config.static_dir:
+        if context.config.static_dir:
             from starlette.staticfiles import StaticFiles
 
-            self._static = StaticFiles(directory=site.config.static_dir, html=True)
+            self._static = StaticFiles(directory=context.config.static_dir, html=True)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         extra_headers: Headers = [(b"x-content-type-options", b"nosniff")]
@@ -112,7 +112,7 @@ class Gate:
             if scope.get("method") == "OPTIONS":
                 return Response(status_code=204, headers=_PREFLIGHT)
 
-        base_url = self._site.config.base_url
+        base_url = self._context.config.base_url
         if scope["path"] + "/" == base_url:
             return RedirectResponse(str(request.url.replace(scheme="", netloc="", path=base_url)))
         if not scope["path"].startswith(base_url):

@@ -10,7 +10,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 
 from ganymede.config import Config, is_loopback
-from ganymede.protocol.errors import Forbidden
+from ganymede.errors import Forbidden
 
 COOKIE_SECS = 30 * 24 * 3600
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")

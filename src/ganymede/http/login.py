@@ -7,8 +7,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from ganymede.http.auth import Auth
+from ganymede.http.context import Context
 from ganymede.http.routing import Routes, read_body
-from ganymede.http.site import Site
 
 FORM_LIMIT = 2**20
 
@@ -43,13 +43,13 @@ _PAGE = """<!doctype html>
 
 
 @routes.on("GET", "/login")
-async def show(site: Site, request: Request) -> Response:
+async def show(context: Context, request: Request) -> Response:
     return _form("", 200)
 
 
 @routes.on("POST", "/login")
-async def log_in(site: Site, request: Request) -> Response:
-    auth, base_url = Auth(site.config, site.port), site.config.base_url
+async def log_in(context: Context, request: Request) -> Response:
+    auth, base_url = Auth(context.config, context.port), context.config.base_url
     given = parse_qs((await read_body(request, FORM_LIMIT)).decode("utf-8", "replace")).get("token", [""])[0]
     if not auth.is_token(given.strip()):
         return _form("That is not this server's token.", 403)
@@ -63,9 +63,9 @@ async def log_in(site: Site, request: Request) -> Response:
 
 
 @routes.on("GET", "/logout")
-async def log_out(site: Site, request: Request) -> Response:
-    response = RedirectResponse(site.config.base_url + "login", 303)
-    response.delete_cookie(Auth(site.config, site.port).cookie_name, site.config.base_url)
+async def log_out(context: Context, request: Request) -> Response:
+    response = RedirectResponse(context.config.base_url + "login", 303)
+    response.delete_cookie(Auth(context.config, context.port).cookie_name, context.config.base_url)
     return response
 
 

@@ -9,40 +9,40 @@ from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 
-from ganymede.http.site import Site
+from ganymede.errors import BadInput, TooLarge
+from ganymede.http.context import Context
 from ganymede.protocol import jsontext
-from ganymede.protocol.errors import BadInput, TooLarge
 from ganymede.protocol.jsontext import Json
 
 BODY_LIMIT = 512 * 2**20
 PARSED_IN_PLACE = 2**20
 
-Handler = Callable[[Site, Request], Awaitable[Response]]
-SocketHandler = Callable[[Site, HTTPConnection], Awaitable[None]]
+Handler = Callable[[Context, Request], Awaitable[Response]]
+SocketHandler = Callable[[Context, HTTPConnection], Awaitable[None]]
 
 
 class Routes:
-    """A module's handlers. Each takes the site and the request, and raises a Refusal to answer with one."""
+    """A module's handlers. Each takes the context and the request. A Refusal that it raises is its answer."""
 
     def __init__(self) -> None:
-        self._makers: list[Callable[[Site], BaseRoute]] = []
+        self._makers: list[Callable[[Context], BaseRoute]] = []
 
     def on(self, method: str, path: str) -> Callable[[Handler], Handler]:
         def add(handler: Handler) -> Handler:
-            self._makers.append(lambda site: Route(path, partial(handler, site), methods=[method]))
+            self._makers.append(lambda context: Route(path, partial(handler, context), methods=[method]))
             return handler
 
         return add
 
     def websocket(self, path: str) -> Callable[[SocketHandler], SocketHandler]:
         def add(handler: SocketHandler) -> SocketHandler:
-            self._makers.append(lambda site: WebSocketRoute(path, partial(handler, site)))
+            self._makers.append(lambda context: WebSocketRoute(path, partial(handler, context)))
             return handler
 
         return add
 
-    def bind(self, site: Site) -> Iterator[BaseRoute]:
-        return (make(site) for make in self._makers)
+    def bind(self, context: Context) -> Iterator[BaseRoute]:
+        return (make(context) for make in self._makers)
 
 
 def json_response(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

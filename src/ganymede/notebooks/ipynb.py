@@ -8,8 +8,8 @@ import json
 import re
 from typing import Any
 
+from ganymede.errors import BadInput
 from ganymede.protocol import jsontext
-from ganymede.protocol.errors import BadInput
 from ganymede.protocol.jsontext import Json
 
 FIRST_MINOR_WITH_IDS = 5

@@ -5,7 +5,7 @@ from collections import defaultdict
 from difflib import SequenceMatcher
 from typing import Any
 
-from ganymede.notebooks import trust
+from ganymede.notebooks import marks
 from ganymede.protocol.jsontext import Json
 
 _ABSENT: Any = object()
@@ -64,9 +64,9 @@ class _Merger:
         if not (winner and loser):
             # Added, or deleted. An edit beats a deletion, which loses nothing.
             only = winner or loser
-            return only if only and (not base or trust.unmarked(only) != trust.unmarked(base)) else None
+            return only if only and (not base or marks.unmarked(only) != marks.unmarked(base)) else None
         if not base or not base["cell_type"] == winner["cell_type"] == loser["cell_type"]:
-            whole = [side and (trust.unmarked(side),) for side in (base, winner, loser)]
+            whole = [side and (marks.unmarked(side),) for side in (base, winner, loser)]
             return loser if self.pick(*whole) is whole[2] else winner
         merged = self.keys(*map(_without_result, (base, winner, loser)))
         if merged["cell_type"] != "code":
@@ -83,7 +83,7 @@ class _Merger:
 
 def _without_result(cell: Json) -> Json:
     return {
-        key: value for key, value in trust.unmarked(cell).items() if key not in ("outputs", "execution_count")
+        key: value for key, value in marks.unmarked(cell).items() if key not in ("outputs", "execution_count")
     }
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from ganymede.notebooks.sheet import OutputList
+from ganymede.notebooks.cells import OutputList
 from ganymede.protocol.jsontext import Json
 
 OUTPUT_TYPES = frozenset({"stream", "display_data", "execute_result", "error", "clear_output"})

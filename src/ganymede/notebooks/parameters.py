@@ -3,8 +3,8 @@
 import json
 import keyword
 
-from ganymede.notebooks import ipynb, trust
-from ganymede.protocol.errors import BadInput, TooLarge
+from ganymede.errors import BadInput, TooLarge
+from ganymede.notebooks import ipynb, marks
 from ganymede.protocol.jsontext import Json
 
 PARAMS_LIMIT = 100_000  # Linux allows an environment variable 128 KiB.
@@ -24,7 +24,7 @@ def as_variable(params: Json) -> str:
 def prepare(notebook: Json, params: Json, language: str) -> Json:
     """A copy with no outputs and, as papermill does it, a Python cell that sets the parameters."""
     cells: list[Json] = [
-        trust.unmarked(cell)
+        marks.unmarked(cell)
         | ({"outputs": [], "execution_count": None} if cell["cell_type"] == "code" else {})
         for cell in notebook["cells"]
     ]

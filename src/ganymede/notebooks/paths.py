@@ -1,6 +1,6 @@
 """Paths as the API has them: relative to root_dir, with forward slashes, and none at either end."""
 
-from ganymede.protocol.errors import BadInput
+from ganymede.errors import BadInput
 
 
 def api_path(text: str) -> str:

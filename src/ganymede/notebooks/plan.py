@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from ganymede.notebooks.sheet import CodeCell
+from ganymede.notebooks.cells import CodeCell
 from ganymede.protocol.jsontext import Json
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ganymede.protocol.errors import BadInput
+from ganymede.errors import BadInput
 
 SYNC, AWARENESS, CUSTOM = range(3)
 STATE_VECTOR, MISSING, UPDATE = range(3)

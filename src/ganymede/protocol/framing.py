@@ -6,8 +6,8 @@ from itertools import accumulate, pairwise
 
 from attrs import frozen
 
+from ganymede.errors import BadInput
 from ganymede.protocol import jsontext
-from ganymede.protocol.errors import BadInput
 from ganymede.protocol.message import Message, decode_buffers, from_object, from_parts
 
 PART_LIMIT = 100_000

@@ -8,7 +8,7 @@ import json
 import math
 from typing import Any, TypeVar
 
-from ganymede.protocol.errors import BadInput
+from ganymede.errors import BadInput
 
 Json = dict[str, Any]
 T = TypeVar("T")

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from attrs import field, frozen
 
+from ganymede.errors import BadGateway, BadInput, NotFound
 from ganymede.protocol import jsontext
-from ganymede.protocol.errors import BadGateway, BadInput, NotFound
 from ganymede.protocol.jsontext import Json
 
 _NAME = re.compile(r"[a-z0-9._-]+")

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from attrs import frozen
 
+from ganymede.errors import BadInput
 from ganymede.protocol import jsontext
-from ganymede.protocol.errors import BadInput
 from ganymede.protocol.jsontext import Json
 
 SIZE_LIMIT = 256 * 2**20

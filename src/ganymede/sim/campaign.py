@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from ganymede.actors.lifecycle import TABLE, Event, Phase
+from ganymede.actors.kernel.lifecycle import TABLE, Event, Phase
 from ganymede.sim.checks import Violation, find_violation
 from ganymede.sim.history import History
 from ganymede.sim.scenario import Scenario, scenario_of

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import trio
 
-from ganymede.actors.backlog import Reader, Superseded
-from ganymede.actors.handles import KernelHandle
-from ganymede.protocol.errors import NotFound
+from ganymede.actors.kernel.handle import KernelHandle
+from ganymede.actors.kernel.relay.backlog import Reader, Superseded
+from ganymede.errors import NotFound
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Message, from_object
 from ganymede.sim.history import History, Saw

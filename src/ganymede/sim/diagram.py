@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from ganymede.actors.lifecycle import TABLE, Effect, Event, Phase
+from ganymede.actors.kernel.lifecycle import TABLE, Effect, Event, Phase
 
-MARKER = "<!-- All below is generated from actors/lifecycle.py by `make design`. -->\n"
+MARKER = "<!-- All below is generated from actors/kernel/lifecycle.py by `make design`. -->\n"
 
 
 def regenerate(page: str) -> str:

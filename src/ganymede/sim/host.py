@@ -6,7 +6,7 @@ from random import Random
 
 import trio
 
-from ganymede.backends.inbox import PythonInbox
+from ganymede.backends.in_app.inbox import PythonInbox
 from ganymede.protocol.jsontext import Json
 from ganymede.sim.history import History, Saw
 from ganymede.sim.scenario import TICK, Fault, Scenario, around

@@ -7,13 +7,13 @@ from contextlib import suppress
 
 import trio
 
-from ganymede.actors.execution.desk import Desk
+from ganymede.actors.execution.actor import Desk
 from ganymede.actors.execution.job import Job, Lease, PlainLease
-from ganymede.actors.handles import KernelHandle
-from ganymede.actors.services import Services
+from ganymede.actors.kernel.handle import KernelHandle
+from ganymede.actors.kernel.services import Services
+from ganymede.errors import Refusal
 from ganymede.notebooks import ipynb
-from ganymede.notebooks.sheet import PlainSheet
-from ganymede.protocol.errors import Refusal
+from ganymede.notebooks.cells import PlainSheet
 from ganymede.sim.client import THINK_SECS
 from ganymede.sim.history import History, Saw
 

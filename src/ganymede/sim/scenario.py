@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from ganymede.actors.policy import Policy
+from ganymede.config import Policy
 
 TICK = 1 / 1024
 """All times are multiples of this, so sums are exact and ties are real."""

@@ -11,16 +11,16 @@ from typing import assert_never
 import trio
 from attrs import Factory, frozen
 
-from ganymede.actors.broadcast import Broadcast
-from ganymede.actors.handles import ChangeSession, KernelHandle, Session
-from ganymede.actors.lifecycle import Event, Phase, State
-from ganymede.actors.messages import Place, Transition
-from ganymede.actors.plans import Plans
-from ganymede.actors.services import Location, Services
-from ganymede.actors.sessions import SessionsActor
-from ganymede.actors.supervisor import Supervisor
-from ganymede.backends.registered import RegisteredKernels
-from ganymede.protocol.errors import Refusal
+from ganymede.actors.kernel.handle import KernelHandle, Place, Transition
+from ganymede.actors.kernel.lifecycle import Event, Phase, State
+from ganymede.actors.kernel.services import Location, Services
+from ganymede.actors.restore.actor import Plans
+from ganymede.actors.runtime.broadcast import Broadcast
+from ganymede.actors.sessions.actor import SessionsActor
+from ganymede.actors.sessions.handle import ChangeSession, Session
+from ganymede.actors.supervisor.actor import Supervisor
+from ganymede.backends.chain import KernelChain
+from ganymede.errors import Refusal
 from ganymede.protocol.message import Author
 from ganymede.sim.client import ScriptedClient
 from ganymede.sim.determinism import Stuck, run_repeatably
@@ -65,7 +65,7 @@ class World:
         self._disk_dice = Random(f"{scenario.seed} disk")
         self._ids = itertools.count(1)
         self._host = ScriptedHost(scenario, self._history, nursery)
-        self._registered = RegisteredKernels(self._host.inbox)
+        self._registered = KernelChain(self._host.inbox)
         self._registered.register(b'{"name": "app"}', self._host)
         kernel_numbers, other_numbers = itertools.count(1), itertools.count(1)
         services = Services(

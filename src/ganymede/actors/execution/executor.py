@@ -14,17 +14,17 @@ from typing import assert_never
 import trio
 from attrs import define, frozen
 
-from ganymede.actors.backlog import Reader
 from ganymede.actors.execution.job import Job, Status
 from ganymede.actors.execution.output_widgets import OutputWidgets
-from ganymede.actors.execution.scribe import CELL_OUTPUT_LIMIT, Scribe, Target
-from ganymede.actors.handles import KernelHandle
-from ganymede.actors.mailbox import Ask, Mailbox
-from ganymede.actors.plans import Plans
-from ganymede.actors.requests import Origin
+from ganymede.actors.execution.output_writer import CELL_OUTPUT_LIMIT, OutputWriter, Target
+from ganymede.actors.kernel.handle import KernelHandle
+from ganymede.actors.kernel.relay.backlog import Reader
+from ganymede.actors.kernel.relay.requests import Origin
+from ganymede.actors.restore.actor import Plans
+from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.errors import Conflict, NotFound, Refusal, Unavailable
+from ganymede.notebooks.cells import Sheet
 from ganymede.notebooks.outputs import OUTPUT_TYPES, output_from
-from ganymede.notebooks.sheet import Sheet
-from ganymede.protocol.errors import Conflict, NotFound, Refusal, Unavailable
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Author, Message
 
@@ -76,7 +76,7 @@ class Executor:
         self._name = author.new_id()
         self._jobs: deque[Job] = deque()
         self._execution: _Execution | None = None
-        self._scribe = Scribe()
+        self._writer = OutputWriter()
         self._widgets = OutputWidgets(CELL_OUTPUT_LIMIT)
         self._marks: Counter[tuple[object, str]] = Counter()
         self._marked: dict[Job, dict[int, tuple[object, str]]] = {}
@@ -96,7 +96,7 @@ class Executor:
                 logger.exception("The executor of kernel %s failed", self._kernel.id)
             self.mailbox.close(NotFound(f"Kernel {self._kernel.id} is dead."))
             self._abort(list(self._jobs))
-            await self._scribe.flush()
+            await self._writer.flush()
 
     async def _listen(self, reader: Reader) -> None:
         while messages := await reader.take():
@@ -126,7 +126,7 @@ class Executor:
             mail.answer.refuse(refusal)
         while self._jobs and not self._execution:
             await self._advance(self._jobs[0])
-        await self._scribe.flush()
+        await self._writer.flush()
         mail.answer.give(None)
         return True
 
@@ -177,7 +177,7 @@ class Executor:
         self._execution = job.prompt = None
         cell_id, status = execution.target.cell_id, reply.get("status")
         if (count := execution.count) is not None:  # Only now: JupyterLab takes a count for the cell's end.
-            self._scribe.change(job.order.lease, lambda sheet: sheet.set_count(cell_id, count))
+            self._writer.change(job.order.lease, lambda sheet: sheet.set_count(cell_id, count))
         self._take_payloads(job, execution.target, reply.get("payload"))
         self._unmark(job, len(job.ran))
         for update in self._widgets.take_updates():
@@ -200,7 +200,7 @@ class Executor:
         for payload in payloads if isinstance(payloads, list) and target.has_begun else ():
             source = payload.get("source") if isinstance(payload, dict) else None
             if source == "page":
-                self._scribe.add(target, "display_data", payload, 0)
+                self._writer.add(target, "display_data", payload, 0)
             elif source == "set_next_input":
                 job.next_inputs[target.cell_id] = payload
 
@@ -214,10 +214,10 @@ class Executor:
         del self._marked[job]
         self._jobs.remove(job)
         job.current = job.prompt = None
-        self._scribe.then(partial(self._conclude, job, status, must_save=not self._jobs or status != "ok"))
+        self._writer.then(partial(self._conclude, job, status, must_save=not self._jobs or status != "ok"))
 
     def _mark(self, job: Job, cell_id: str, is_running: bool) -> None:
-        self._scribe.change(job.order.lease, lambda sheet: sheet.mark(cell_id, is_running=is_running))
+        self._writer.change(job.order.lease, lambda sheet: sheet.mark(cell_id, is_running=is_running))
 
     def _unmark(self, job: Job, position: int) -> None:
         """A cell that is queued twice stays marked until both have ended."""
@@ -250,7 +250,7 @@ class Executor:
         if self._execution and job.order.lease.path:
             asked = prompt.read_content()
             echo = f"{asked.get('prompt', '')} {'········' if asked.get('password') else value}\n"
-            self._scribe.add(self._execution.target, "stream", {"name": "stdin", "text": echo}, len(echo))
+            self._writer.add(self._execution.target, "stream", {"name": "stdin", "text": echo}, len(echo))
         content = {"status": "ok", "value": value}
         await self._kernel.submit(
             self._name, self._author.write("stdin", "input_reply", content, session=self._name, parent=prompt)
@@ -265,13 +265,13 @@ class Executor:
         if msg_type in OUTPUT_TYPES:
             # An error for a request that no run ever got must not cost the cell its old outputs.
             if execution and (execution.is_busy or msg_type != "error"):
-                self._scribe.begin(execution.target)
-            if (target := self._scribe.by_request.get(message.parent_id)) and not self._widgets.capture(
+                self._writer.begin(execution.target)
+            if (target := self._writer.by_request.get(message.parent_id)) and not self._widgets.capture(
                 message
             ):
-                self._scribe.add(target, msg_type, message.read_content(), len(message.content))
+                self._writer.add(target, msg_type, message.read_content(), len(message.content))
         elif msg_type == "update_display_data":
-            self._scribe.update_display(message.read_content())
+            self._writer.update_display(message.read_content())
         elif msg_type.startswith("comm_"):
             self._widgets.notice(message)
         elif execution:
@@ -294,16 +294,16 @@ class Executor:
                     await self._kernel.interrupt()
         # A kernel says busy even for a cell that it aborts, so these are what show that it has begun.
         if message.msg_type in ("execute_input", "input_request") or content.get("status") == "ok":
-            self._scribe.begin(target)
+            self._writer.begin(target)
         job.has_begun = target.has_begun
         if target.has_begun and type(count := content.get("execution_count")) is int:
             job.execution_count = execution.count = count
         if execution.reply is not None and execution.is_idle:
             if not job.order.is_batch and target.has_begun:
                 job.output_bytes = target.size
-                self._scribe.change(target.lease, partial(_copy_outputs, job, target.cell_id))
+                self._writer.change(target.lease, partial(_copy_outputs, job, target.cell_id))
             if target.lease.path is None and not job.order.is_batch:
-                self._scribe.forget(target)
+                self._writer.forget(target)
             await self._finish_cell(job, execution, execution.reply)
 
 

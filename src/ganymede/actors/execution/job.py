@@ -6,8 +6,8 @@ from typing import Literal, Protocol, TypeVar
 import trio
 from attrs import Factory, define, frozen
 
+from ganymede.notebooks.cells import CodeCell, PlainOutputs, PlainSheet, Sheet
 from ganymede.notebooks.plan import Plan
-from ganymede.notebooks.sheet import CodeCell, PlainOutputs, PlainSheet, Sheet
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Message
 

@@ -7,8 +7,8 @@ from urllib.parse import quote
 import httpx
 from trio_websocket import WebSocketConnection, open_websocket_url
 
+from ganymede.errors import BadGateway, BadInput, NotFound
 from ganymede.protocol import jsontext
-from ganymede.protocol.errors import BadGateway, BadInput, NotFound
 from ganymede.protocol.framing import V1
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import SIZE_LIMIT

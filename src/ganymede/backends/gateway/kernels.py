@@ -10,15 +10,15 @@ from urllib.parse import quote, unquote
 import trio
 from attrs import evolve
 
-from ganymede.actors.policy import Policy
-from ganymede.actors.seams import Ending, Launch, Run, RunEnded, Transport
 from ganymede.backends.gateway.api import GatewayApi
 from ganymede.backends.gateway.remote import RemoteKernel, RemoteRun
+from ganymede.config import Policy
+from ganymede.errors import BadGateway, BadInput, NotFound, Refusal
 from ganymede.protocol import jsontext
-from ganymede.protocol.errors import BadGateway, BadInput, NotFound, Refusal
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.kernelspec import Catalog, Kernelspec, read_kernelspec
 from ganymede.protocol.message import Author
+from ganymede.seams import Ending, Launch, Run, RunEnded, Transport
 
 logger = logging.getLogger(__name__)
 

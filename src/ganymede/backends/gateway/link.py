@@ -8,12 +8,12 @@ import trio
 from trio.lowlevel import ParkingLot
 from trio_websocket import ConnectionClosed, HandshakeError, WebSocketConnection
 
-from ganymede.actors.requests import RecentIds
-from ganymede.actors.seams import CannotSend
 from ganymede.backends.gateway.api import GatewayApi, kernel_path
-from ganymede.protocol.errors import BadGateway, BadInput, NotFound
+from ganymede.errors import BadGateway, BadInput, NotFound
 from ganymede.protocol.framing import Framing, choose_framing
 from ganymede.protocol.message import FROM_KERNEL, SIZE_LIMIT, Author, Message
+from ganymede.protocol.recent_ids import RecentIds
+from ganymede.seams import CannotSend
 
 FIRST_RETRY_SECS = 0.1
 LONGEST_RETRY_SECS = 3.0

@@ -5,14 +5,14 @@ from functools import partial
 
 import trio
 
-from ganymede.actors.mailbox import Answer
-from ganymede.actors.seams import CannotSend, Ending, Launch, RunEnded
+from ganymede.answer import Answer
 from ganymede.backends.gateway.api import GatewayApi, kernel_path
 from ganymede.backends.gateway.link import ANSWER_SECS, Link
+from ganymede.errors import NotFound, Refusal
 from ganymede.protocol import jsontext
-from ganymede.protocol.errors import NotFound, Refusal
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Author, Message
+from ganymede.seams import CannotSend, Ending, Launch, RunEnded
 
 BATCH_MESSAGES = 32
 

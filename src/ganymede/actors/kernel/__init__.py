@@ -1,0 +1,1 @@
+"""One kernel's actor, its lifecycle and its runs."""

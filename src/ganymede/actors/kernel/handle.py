@@ -1,0 +1,221 @@
+"""All that can be said to a kernel, and what it says back."""
+
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+
+import trio
+from attrs import Factory, field, frozen
+
+from ganymede.actors.kernel.lifecycle import State
+from ganymede.actors.kernel.log import Line
+from ganymede.actors.kernel.relay.backlog import Reader
+from ganymede.actors.kernel.relay.requests import Origin
+from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.supervisor.policy import Reason, Tally, Verdict
+from ganymede.protocol.jsontext import Json
+from ganymede.protocol.kernelspec import Kernelspec
+from ganymede.protocol.message import Message
+from ganymede.seams import Dropped, Ending, Run, Transport
+
+
+@frozen
+class Place:
+    """Where a kernel works. Paths are relative to root_dir, with forward slashes."""
+
+    folder: str = ""
+    notebook: str | None = None
+    env: Mapping[str, str] = field(factory=dict)
+
+
+@frozen
+class KernelSnapshot:
+    id: str
+    name: str
+    state: State
+    reason: Reason | None
+    """Why the last run ended, if one has."""
+    detail: str
+    run: int
+    epoch: int
+    """Raised by each interrupt, and by the end of each ready run."""
+    tally: Tally
+    capabilities: Json
+    connections: int
+    last_activity: float
+    notebook: str | None
+
+
+@frozen
+class Transition:
+    previous: State
+    kernel: KernelSnapshot
+
+
+# To a kernel, from callers
+
+
+@frozen
+class Attach(Ask[Reader]):
+    client: str
+    is_internal: bool
+    """A part of the server: no connection, and no reason not to cull."""
+
+
+@frozen
+class Detach:
+    client: str
+    reader: Reader
+    may_return: bool
+
+
+@frozen
+class Submit:
+    client: str
+    message: Message
+    origin: Origin | None
+
+
+@frozen
+class Demand:
+    """A run is wanted, though no request may follow."""
+
+
+@frozen
+class Interrupt(Ask[None]):
+    pass
+
+
+@frozen
+class Restart(Ask[None]):
+    """Answered once the new run is ready."""
+
+
+@frozen
+class Shutdown:
+    pass
+
+
+@frozen
+class EndRun(Ask[None]):
+    """Ends the run as if the platform or a crash had."""
+
+    lost: bool
+
+
+@frozen
+class Relocate:
+    folder: str
+    notebook: str | None
+
+
+# To a kernel, from its run's task
+
+
+@frozen
+class Launched:
+    run_number: int
+    run: Run
+    transport: Transport
+
+
+@frozen
+class Received:
+    run_number: int
+    messages: Sequence[Message | Dropped]
+
+
+@frozen
+class Closed:
+    """Always a run's last word."""
+
+    run_number: int
+    ending: Ending
+
+
+ToKernel = (
+    Attach
+    | Detach
+    | Submit
+    | Demand
+    | Interrupt
+    | Restart
+    | Shutdown
+    | EndRun
+    | Relocate
+    | Launched
+    | Received
+    | Closed
+)
+
+# To the supervisor, from kernels
+
+
+@frozen
+class Judge(Ask[Verdict]):
+    kernel_id: str
+    lost: bool
+    ready_secs: float | None
+
+
+@frozen
+class Forgive(Ask[Tally]):
+    kernel_id: str
+
+
+@frozen(eq=False)
+class KernelHandle:
+    id: str
+    spec: Kernelspec
+    _mailbox: Mailbox[ToKernel]
+    snapshot: Callable[[], KernelSnapshot]
+    log_after: Callable[[int], list[Line]]
+    gone: trio.Event = Factory(trio.Event)
+    """Set once the kernel is dead and all that it held is freed."""
+
+    @property
+    def is_dead(self) -> bool:
+        return self._mailbox.is_closed
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.snapshot().state in (State.STOPPING, State.DEAD)
+
+    @asynccontextmanager
+    async def attach(
+        self, client: str, *, may_return: bool, is_internal: bool = False
+    ) -> AsyncIterator[Reader]:
+        """A client that may return is kept its messages while it is away."""
+        with trio.CancelScope(shield=True):  # Or a cancelled caller could be left attached.
+            reader = await self._mailbox.ask(Attach(client, is_internal))
+        try:
+            yield reader
+        finally:
+            reader.close()
+            with trio.CancelScope(shield=True):
+                await self._mailbox.tell(Detach(client, reader, may_return))
+
+    async def submit(self, client: str, message: Message, origin: Origin | None = None) -> None:
+        await self._mailbox.tell(Submit(client, message, origin))
+
+    async def demand(self) -> None:
+        await self._mailbox.tell(Demand())
+
+    async def interrupt(self) -> None:
+        await self._mailbox.ask(Interrupt())
+
+    async def restart(self) -> None:
+        """Returns once the new run is ready. Raises NotFound if the kernel dies first."""
+        await self._mailbox.ask(Restart())
+
+    async def begin_shutdown(self) -> None:
+        await self._mailbox.tell(Shutdown())
+
+    async def shut_down(self) -> None:
+        await self.begin_shutdown()
+        await self.gone.wait()
+
+    async def end_run(self, *, lost: bool) -> None:
+        await self._mailbox.ask(EndRun(lost))
+
+    async def relocate(self, folder: str, notebook: str | None) -> None:
+        await self._mailbox.tell(Relocate(folder, notebook))

@@ -1,0 +1,1 @@
+"""Carries messages between a kernel and its clients."""

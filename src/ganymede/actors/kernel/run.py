@@ -1,0 +1,66 @@
+"""One life of a kernel: the task that waits on the outside world so that the kernel's actor need not."""
+
+import logging
+
+import trio
+
+from ganymede.actors.kernel.handle import Closed, Launched, Place, Received, ToKernel
+from ganymede.actors.kernel.log import KernelLog
+from ganymede.actors.kernel.services import Services
+from ganymede.actors.runtime.mailbox import Mailbox
+from ganymede.protocol.kernelspec import Kernelspec
+from ganymede.seams import Ending, Launch, Run, RunEnded, Transport
+
+logger = logging.getLogger(__name__)
+
+
+class RunTask:
+    """The actor fills in `run`, `transport` and `ready_at` as it learns of them."""
+
+    def __init__(self, number: int, services: Services, mailbox: Mailbox[ToKernel], log: KernelLog) -> None:
+        self.number = number
+        self.first_log_seq = log.last_seq
+        self.run: Run | None = None
+        self.transport: Transport | None = None
+        self.ready_at: float | None = None
+        self.killed_as: Ending | None = None
+        self._services = services
+        self._mailbox = mailbox
+        self._log = log
+        self._scope = trio.CancelScope()
+
+    @property
+    def ready_secs(self) -> float | None:
+        return None if self.ready_at is None else trio.current_time() - self.ready_at
+
+    def kill(self, ending: Ending) -> None:
+        self.killed_as = self.killed_as or ending
+        self.run = self.transport = None
+        self._scope.cancel()
+
+    async def live(self, kernel_id: str, spec: Kernelspec, place: Place) -> None:
+        ending = Ending("was cancelled")
+        try:
+            with self._scope:
+                ending = await self._launch_and_listen(kernel_id, spec, place)
+        except RunEnded as ended:
+            ending = ended.ending
+        except Exception as error:
+            logger.exception("The backend of kernel %s failed", kernel_id)
+            ending = Ending(f"was ended by an error in the server: {error!r}")
+        await self._mailbox.tell(Closed(self.number, self.killed_as or ending))
+
+    async def _launch_and_listen(self, kernel_id: str, spec: Kernelspec, place: Place) -> Ending:
+        services = self._services
+        location = await services.locate(place)
+        await trio.lowlevel.checkpoint_if_cancelled()
+        env = {**place.env, "JPY_SESSION_NAME": location.notebook} if location.notebook else place.env
+        launch = Launch(kernel_id, f"{kernel_id}.{self.number}", spec, location.cwd, env, self._log.write)
+        async with services.provisioner.launch(launch) as run, services.transports.connect(run) as transport:
+            await self._mailbox.tell(Launched(self.number, run, transport))
+            while True:
+                try:
+                    messages = await transport.receive()
+                except RunEnded as ended:
+                    return ended.ending
+                await self._mailbox.tell(Received(self.number, messages))

@@ -1,0 +1,1 @@
+"""Whole notebooks, run as programs."""

@@ -1,0 +1,1 @@
+"""What would rebuild a kernel's state."""

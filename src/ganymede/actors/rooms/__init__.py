@@ -1,0 +1,1 @@
+"""Open documents, each tied to its file."""

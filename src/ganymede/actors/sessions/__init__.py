@@ -1,0 +1,1 @@
+"""Which notebook uses which kernel."""

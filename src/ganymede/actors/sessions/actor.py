@@ -1,0 +1,96 @@
+"""The sessions' actor: which notebook uses which kernel. A session lasts as long as its kernel."""
+
+import posixpath
+import re
+from collections.abc import Callable
+from typing import assert_never
+
+from attrs import evolve
+
+from ganymede.actors.kernel.handle import KernelHandle, Place
+from ganymede.actors.runtime.mailbox import Mailbox
+from ganymede.actors.sessions import handle as h
+from ganymede.actors.supervisor.handle import Kernels
+from ganymede.errors import Conflict, NotFound
+from ganymede.protocol.kernelspec import Kernelspec
+
+_ENDS_IN_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
+
+
+def place_of(path: str, name: str) -> Place:
+    """JupyterLab opens a session under a throw-away path, with the notebook's file in `name`."""
+    path = posixpath.normpath("/" + path).lstrip("/")
+    folder = posixpath.dirname(path)
+    if name and _ENDS_IN_UUID.search(path):
+        path = posixpath.join(folder, posixpath.basename(name))
+    return Place(folder, path or None)
+
+
+class SessionsActor:
+    def __init__(self, kernels: Kernels, new_id: Callable[[], str]) -> None:
+        self._kernels = kernels
+        self._new_id = new_id
+        self._mailbox = Mailbox[h.ToSessions]()
+        self._sessions: dict[str, h.Session] = {}
+        self.handle = h.Sessions(self._mailbox)
+
+    async def live(self) -> None:
+        await self._mailbox.serve(self._on_mail)
+
+    async def _on_mail(self, mail: h.ToSessions) -> None:
+        self._sessions = {key: s for key, s in self._sessions.items() if not s.kernel.is_dead}
+        match mail:
+            case h.OpenSession():
+                mail.answer.give(self._at(mail.path) or await self._open(mail))
+            case h.ChangeSession():
+                mail.answer.give(await self._change(mail))
+            case h.FindSession():
+                mail.answer.give(self._find(mail.session_id))
+            case h.ListSessions():
+                mail.answer.give(list(self._sessions.values()))
+            case _:
+                assert_never(mail)
+
+    def _at(self, path: str) -> h.Session | None:
+        return next((s for s in self._sessions.values() if s.path == path and not s.kernel.is_leaving), None)
+
+    def _find(self, session_id: str) -> h.Session:
+        if session_id not in self._sessions:
+            raise NotFound(f"Session does not exist: {session_id}")
+        return self._sessions[session_id]
+
+    async def _open(self, mail: h.OpenSession) -> h.Session:
+        kernel = await self._get_kernel(mail.kernel, place_of(mail.path, mail.name))
+        session = h.Session(self._new_id(), mail.path, mail.name, mail.type, kernel)
+        self._sessions[session.id] = session
+        await self._place_kernel_of(session)
+        return session
+
+    async def _change(self, mail: h.ChangeSession) -> h.Session:
+        before = self._find(mail.session_id)
+        after = evolve(
+            before,
+            path=before.path if mail.path is None else mail.path,
+            name=before.name if mail.name is None else mail.name,
+            type=before.type if mail.type is None else mail.type,
+        )
+        if after.path != before.path and self._at(after.path):
+            raise Conflict(f"Another session has the path {after.path!r}.")
+        if mail.kernel:
+            after = evolve(
+                after, kernel=await self._get_kernel(mail.kernel, place_of(after.path, after.name))
+            )
+        self._sessions[after.id] = after
+        await self._place_kernel_of(after)
+        if not any(session.kernel is before.kernel for session in self._sessions.values()):
+            await before.kernel.begin_shutdown()
+        return after
+
+    async def _get_kernel(self, wanted: Kernelspec | KernelHandle, place: Place) -> KernelHandle:
+        return await self._kernels.start(wanted, place) if isinstance(wanted, Kernelspec) else wanted
+
+    async def _place_kernel_of(self, session: h.Session) -> None:
+        """A console that borrows a notebook's kernel does not move it: its first session does."""
+        if next(s for s in self._sessions.values() if s.kernel is session.kernel) is session:
+            place = place_of(session.path, session.name)
+            await session.kernel.relocate(place.folder, place.notebook)

@@ -1,0 +1,69 @@
+"""What can be said to the sessions' actor."""
+
+from attrs import frozen
+
+from ganymede.actors.kernel.handle import KernelHandle
+from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.protocol.kernelspec import Kernelspec
+
+
+@frozen
+class Session:
+    id: str
+    path: str
+    name: str
+    type: str
+    kernel: KernelHandle
+
+
+@frozen
+class OpenSession(Ask[Session]):
+    """Answered with the session that the path already has, if it has one."""
+
+    path: str
+    name: str
+    type: str
+    kernel: Kernelspec | KernelHandle
+
+
+@frozen
+class ChangeSession(Ask[Session]):
+    session_id: str
+    path: str | None = None
+    name: str | None = None
+    type: str | None = None
+    kernel: Kernelspec | KernelHandle | None = None
+
+
+@frozen
+class FindSession(Ask[Session]):
+    session_id: str
+
+
+@frozen
+class ListSessions(Ask[list[Session]]):
+    pass
+
+
+ToSessions = OpenSession | ChangeSession | FindSession | ListSessions
+
+
+@frozen
+class Sessions:
+    _mailbox: Mailbox[ToSessions]
+
+    async def open(self, path: str, name: str, type: str, kernel: Kernelspec | KernelHandle) -> Session:
+        return await self._mailbox.ask(OpenSession(path, name, type, kernel))
+
+    async def change(self, change: ChangeSession) -> Session:
+        return await self._mailbox.ask(change)
+
+    async def find(self, session_id: str) -> Session:
+        return await self._mailbox.ask(FindSession(session_id))
+
+    async def list(self) -> list[Session]:
+        return await self._mailbox.ask(ListSessions())
+
+    async def delete(self, session_id: str) -> None:
+        """A session ends with its kernel."""
+        await (await self.find(session_id)).kernel.shut_down()

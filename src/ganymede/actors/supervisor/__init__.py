@@ -1,0 +1,1 @@
+"""Starts kernels, and decides what follows when a run ends."""

@@ -1,0 +1,60 @@
+"""What can be said to the supervisor."""
+
+from attrs import frozen
+
+from ganymede.actors.kernel.handle import Forgive, Judge, KernelHandle, Place, Transition
+from ganymede.actors.runtime.broadcast import Broadcast
+from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.protocol.kernelspec import Kernelspec
+from ganymede.seams import KernelspecSource
+
+
+@frozen
+class StartKernel(Ask[KernelHandle]):
+    spec: Kernelspec
+    place: Place
+
+
+@frozen
+class FindKernel(Ask[KernelHandle]):
+    kernel_id: str
+    even_if_dead: bool
+
+
+@frozen
+class ListKernels(Ask[list[KernelHandle]]):
+    pass
+
+
+@frozen
+class StopKernels(Ask[None]):
+    """Answered once all are gone. None starts afterwards."""
+
+
+@frozen
+class KernelGone:
+    kernel_id: str
+
+
+ToSupervisor = StartKernel | FindKernel | ListKernels | StopKernels | KernelGone | Judge | Forgive
+
+
+@frozen
+class Kernels:
+    """The supervisor's handle."""
+
+    _mailbox: Mailbox[ToSupervisor]
+    specs: KernelspecSource
+    transitions: Broadcast[Transition]
+
+    async def start(self, spec: Kernelspec, place: Place) -> KernelHandle:
+        return await self._mailbox.ask(StartKernel(spec, place))
+
+    async def find(self, kernel_id: str, *, even_if_dead: bool = False) -> KernelHandle:
+        return await self._mailbox.ask(FindKernel(kernel_id, even_if_dead))
+
+    async def list(self) -> list[KernelHandle]:
+        return await self._mailbox.ask(ListKernels())
+
+    async def stop(self) -> None:
+        await self._mailbox.ask(StopKernels())

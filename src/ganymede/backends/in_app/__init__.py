@@ -1,0 +1,1 @@
+"""Kernels that the app runs itself."""

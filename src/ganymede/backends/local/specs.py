@@ -1,0 +1,56 @@
+"""Finds the kernels that are installed in Jupyter's directories. Blocking: call it on a thread."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from attrs import evolve
+from jupyter_core.paths import jupyter_path
+
+from ganymede.errors import BadInput
+from ganymede.protocol import jsontext
+from ganymede.protocol.kernelspec import Catalog, Kernelspec, read_kernelspec
+
+
+def scan() -> Catalog:
+    """A spec that cannot be used spoils only itself. The earlier directory wins a name."""
+    specs: dict[str, Kernelspec] = {}
+    problems: dict[str, str] = {}
+    for folder in _spec_folders():
+        name = folder.name.lower()
+        if name in specs or name in problems:
+            continue
+        try:
+            specs[name] = _read(folder)
+            _check_provisioner(specs[name])
+        except (BadInput, OSError) as error:
+            problems[name] = f"{folder / 'kernel.json'}: {error}"
+    usable = sorted(name for name in specs if name not in problems)
+    default = "python3" if "python3" in usable else next(iter(usable), None)
+    return Catalog(dict(sorted(specs.items())), default, problems)
+
+
+def _spec_folders() -> Iterator[Path]:
+    for directory in jupyter_path("kernels"):
+        with contextlib.suppress(OSError):
+            yield from sorted(found.parent for found in Path(directory).glob("*/kernel.json"))
+
+
+def _read(folder: Path) -> Kernelspec:
+    keys = jsontext.parse_object((folder / "kernel.json").read_bytes(), "the file")
+    spec = read_kernelspec(folder.name, keys, "local")
+    resources = {path.stem: path.name for path in sorted(folder.glob("logo-*"))}
+    resources |= {name: name for name in ("kernel.js", "kernel.css") if (folder / name).is_file()}
+    return evolve(spec, resource_dir=str(folder), resources=resources)
+
+
+def _check_provisioner(spec: Kernelspec) -> None:
+    provisioner = jsontext.optional(spec.metadata, "kernel_provisioner", dict) or {}
+    name = provisioner.get("provisioner_name", "local-provisioner")
+    if name != "local-provisioner" or "process_proxy" in spec.metadata:
+        raise BadInput(
+            f"it needs {'a process proxy' if name == 'local-provisioner' else name}, which Ganymede does not "
+            "load. Run it on a kernel gateway, and set gateway_url to that."
+        )
+    if not spec.argv:
+        raise BadInput('"argv" is missing')

@@ -1,0 +1,1 @@
+"""Sockets: accepting them, and speaking websocket on them."""

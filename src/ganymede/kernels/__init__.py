@@ -1,0 +1,1 @@
+"""In-app kernels that come with Ganymede. They use only its public API."""

@@ -1,0 +1,1 @@
+"""Documents that clients share through Yjs. Only this package imports pycrdt."""

@@ -1,0 +1,183 @@
+"""The record of runs: one SQLite file, which any number of servers and commands share. All of it blocks.
+
+Its format is SCHEMA, and its version is SQLite's user_version. A process that has runs under way holds a
+lock on a file named in their `owner`, so a run whose owner's lock is free was interrupted.
+"""
+
+import fcntl
+import json
+import os
+import secrets
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from ganymede.errors import Conflict, Fault, NoSpace, NotFound
+from ganymede.protocol.jsontext import Json
+from ganymede.protocol.message import timestamp
+from ganymede.storage.disk import explained
+
+FORMAT = 1
+LOCK_WAIT_SECS = 30
+
+SCHEMA = (
+    """CREATE TABLE runs (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT,
+        id TEXT NOT NULL UNIQUE,
+        location TEXT NOT NULL,  -- The notebook's absolute path.
+        source_sha256 TEXT NOT NULL,
+        kernel TEXT NOT NULL,
+        status TEXT NOT NULL,
+        params TEXT NOT NULL,  -- These three are JSON.
+        results TEXT NOT NULL DEFAULT '{}',
+        error TEXT NOT NULL DEFAULT 'null',
+        created REAL NOT NULL,  -- These three are Unix times.
+        started REAL,
+        ended REAL,
+        owner TEXT  -- NULL once it has ended.
+    )""",
+    "CREATE INDEX unfinished ON runs (owner) WHERE owner IS NOT NULL",
+    """CREATE TABLE copies (
+        id TEXT PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE,
+        notebook BLOB NOT NULL
+    )""",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+_UNDER = "substr(location, 1, length(:prefix)) = :prefix"
+
+
+class Ledger:
+    """It sees only the runs of notebooks under `root`, or all if there is none."""
+
+    def __init__(self, state_dir: Path, root: Path | None) -> None:
+        self._folder = state_dir / "runs"
+        self._prefix = "" if root is None else os.path.join(root, "")
+        self._owner = secrets.token_hex(8)
+        self._lock: IO[bytes] | None = None
+        self.path = self._folder / "ledger.sqlite3"
+
+    def add(self, run_id: str, path: str, source_sha256: str, kernel: str, params: Json, copy: bytes) -> None:
+        with self._open() as db:
+            if not self._lock:
+                self._lock = (self._folder / f"{self._owner}.lock").open("wb")
+                fcntl.flock(self._lock, fcntl.LOCK_EX)
+            db.execute(
+                "INSERT INTO runs (id, location, source_sha256, kernel, status, params, created, owner)"
+                " VALUES (?, ?, ?, ?, 'queued', ?, ?, ?)",
+                (
+                    run_id,
+                    self._prefix + path,
+                    source_sha256,
+                    kernel,
+                    json.dumps(params),
+                    time.time(),
+                    self._owner,
+                ),
+            )
+            db.execute("INSERT INTO copies VALUES (?, ?)", (run_id, copy))
+
+    def start(self, run_id: str) -> None:
+        with self._open() as db:
+            db.execute("UPDATE runs SET status = 'running', started = ? WHERE id = ?", (time.time(), run_id))
+
+    def end(self, run_id: str, status: str, results: Json, error: Json | None, copy: bytes | None) -> None:
+        with self._open() as db:
+            db.execute(
+                "UPDATE runs SET status = ?, results = ?, error = ?, ended = ?, owner = NULL WHERE id = ?",
+                (status, json.dumps(results), json.dumps(error), time.time(), run_id),
+            )
+            if copy is not None:
+                db.execute("UPDATE copies SET notebook = ? WHERE id = ?", (copy, run_id))
+
+    def find(self, run_id: str) -> Json:
+        with self._open() as db:
+            return self._model(self._row(db, run_id))
+
+    def copy(self, run_id: str) -> bytes:
+        with self._open() as db:
+            self._row(db, run_id)
+            return bytes(db.execute("SELECT notebook FROM copies WHERE id = ?", (run_id,)).fetchone()[0])
+
+    def page(self, limit: int, before: str | None = None) -> Json:
+        """Newest first. `next` is the `before` of the following page."""
+        with self._open() as db:
+            end = self._row(db, before)["seq"] if before else 2**62
+            query = f"SELECT * FROM runs WHERE seq < :end AND {_UNDER} ORDER BY seq DESC LIMIT :limit"
+            rows = db.execute(query, {"end": end, "prefix": self._prefix, "limit": limit + 1}).fetchall()
+        return {
+            "runs": [self._model(row) for row in rows[:limit]],
+            "next": rows[limit - 1]["id"] if rows[limit:] else None,
+        }
+
+    def prune(self, older_than_secs: float) -> int:
+        with self._open() as db:
+            query = f"DELETE FROM runs WHERE owner IS NULL AND coalesce(ended, created) <= :end AND {_UNDER}"
+            count = db.execute(query, {"end": time.time() - older_than_secs, "prefix": self._prefix}).rowcount
+            db.commit()
+            db.execute("VACUUM")
+            return count
+
+    def close(self) -> None:
+        if self._lock:
+            Path(self._lock.name).unlink(missing_ok=True)
+            self._lock.close()
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        """One transaction, on disk by the time the block ends."""
+        try:
+            with explained(f"use {self.path}"):
+                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with closing(sqlite3.connect(self.path, LOCK_WAIT_SECS)) as db, db:
+                    db.row_factory = sqlite3.Row
+                    db.execute("PRAGMA foreign_keys = ON")
+                    self._check_format(db)
+                    self._mark_interrupted(db)
+                    yield db
+        except sqlite3.Error as error:
+            is_full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+            raise (NoSpace if is_full else Fault)(f"Cannot use {self.path}: {error}") from None
+
+    def _check_format(self, db: sqlite3.Connection) -> None:
+        def version() -> int:
+            return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+        if version() == 0:
+            db.execute("BEGIN IMMEDIATE")
+            for statement in SCHEMA if version() == 0 else ():  # Another process may have been first.
+                db.execute(statement)
+            db.commit()
+        if version() != FORMAT:
+            raise Conflict(
+                f"{self.path} has format {version()}, which is newer than this Ganymede's. Upgrade."
+            )
+
+    def _mark_interrupted(self, db: sqlite3.Connection) -> None:
+        for (owner,) in db.execute("SELECT DISTINCT owner FROM runs WHERE owner IS NOT NULL").fetchall():
+            lock = self._folder / f"{owner}.lock"
+            with suppress(BlockingIOError):
+                with suppress(FileNotFoundError), lock.open("rb") as file:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                db.execute("UPDATE runs SET status = 'interrupted', owner = NULL WHERE owner = ?", (owner,))
+                db.commit()
+                lock.unlink(missing_ok=True)
+
+    def _row(self, db: sqlite3.Connection, run_id: str) -> sqlite3.Row:
+        query = f"SELECT * FROM runs WHERE id = :id AND {_UNDER}"
+        row: sqlite3.Row | None = db.execute(query, {"id": run_id, "prefix": self._prefix}).fetchone()
+        if row is None:
+            raise NotFound(f"Run does not exist: {run_id}")
+        return row
+
+    def _model(self, row: sqlite3.Row) -> Json:
+        return {
+            "id": row["id"],
+            "path": row["location"].removeprefix(self._prefix),
+            **{key: row[key] for key in ("status", "kernel", "source_sha256")},
+            **{key: json.loads(row[key]) for key in ("params", "results", "error")},
+            **{key: row[key] and timestamp(row[key]) for key in ("created", "started", "ended")},
+        }

@@ -1,0 +1,320 @@
+"""What a person sees."""
+
+import json
+import os
+import re
+import sys
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from pycrdt import Map, Text
+from support.browser import Window
+from support.client import Client, eventually
+from support.hosts import FakeHost
+from support.notebooks import RoomClient, cells_in, code_cell, sources_in, text_of, write_notebook
+from support.programs import BIN, need, running
+
+from ganymede.kernels.sqlite import SPEC, SqliteHost
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=need("chromium"), args=quiet, chromium_sandbox=os.geteuid() != 0
+        )
+
+
+@pytest.fixture
+def new_window(browser, stack):
+    """Each has cookies of its own. None may have logged an error by the end."""
+    windows = []
+
+    def new_window():
+        windows.append(Window(stack.enter_context(browser.new_context()).new_page()))
+        return windows[-1]
+
+    yield new_window
+    # JupyterLab's debugger expects no failure, even of a question that the kernel's end cuts off.
+    errors = [error for window in windows for error in window.errors if "reading 'isStarted'" not in error]
+    # On any server, each page's widget manager is sent the answers to the others' and complains.
+    assert [error for error in errors if len(windows) == 1 or "Comm not found" not in error] == []
+
+
+@pytest.fixture
+def client(serve):
+    client = serve(lab=True, base_url="/my/app")
+    client.server.register(SPEC, SqliteHost(client.server))
+    return client
+
+
+@pytest.fixture
+def opened(client, new_window, tmp_path):
+    def opened(*sources, kernel="python3"):
+        metadata = {"kernelspec": {"name": kernel, "display_name": kernel}}
+        write_notebook(
+            tmp_path / "a.ipynb", {f"c{n}": source for n, source in enumerate(sources)}, metadata=metadata
+        )
+        return new_window().open(client, "a.ipynb")
+
+    return opened
+
+
+def stdout(text):
+    return {"output_type": "stream", "name": "stdout", "text": text}
+
+
+def only_kernel(client):
+    (kernel,) = client.json("GET", "api/kernels")
+    return kernel["id"]
+
+
+@pytest.mark.parametrize(("kernel", "code"), [("python3", "6 * 7"), ("sqlite", "select 6 * 7")])
+def test_open_run_save_rename_and_reload(opened, client, tmp_path, kernel, code):
+    window = opened("", kernel=kernel)
+    assert "token" not in window.page.url
+    window.run(0, code)
+    expect(window.output(0)).to_contain_text("42")
+    window.page.keyboard.press("ControlOrMeta+s")
+    eventually(lambda: list(tmp_path.glob(".ipynb_checkpoints/*")))
+    window.page.wait_for_function("!jupyterapp.shell.currentWidget.context.model.dirty")
+    window.reload()
+    window.command("docmanager:rename")
+    window.dialog.locator("input").fill("é b.ipynb")
+    window.dialog.locator(".jp-mod-accept").click()
+    window.page.wait_for_url(re.compile("b.ipynb"))
+    eventually(lambda: client.json("GET", "api/sessions")[0]["path"] == "é b.ipynb")
+    # On any server, the page's recents and layout keep the old name, and it would log a 404 for it.
+    window.command("docmanager:clear-recents")
+    window.command("application:toggle-left-area")
+    eventually(lambda: "a.ipynb" not in str(client.json("GET", "lab/api/workspaces/default")["data"]))
+    window.reload().run(0, code + " + 1")
+    expect(window.cell(0).locator(".jp-InputPrompt")).to_have_text("[2]:")
+    eventually(lambda: "43" in text_of(cells_in(tmp_path / "é b.ipynb")["c0"]))
+    assert not (tmp_path / "a.ipynb").exists()
+    assert window.errors == []  # With none of the allowances that other tests get.
+
+
+def test_a_new_notebook_and_a_text_file(client, new_window, tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"one\r\n")
+    window = new_window()
+    window.page.goto(client.url)
+    window.page.locator(".jp-LauncherCard[data-category=Notebook]", has_text="SQLite").click()
+    window.ready().run(0, "select 6 * 7")
+    expect(window.output(0)).to_contain_text("42")
+    eventually(lambda: sources_in(tmp_path / "Untitled.ipynb") == ["select 6 * 7"])
+    window.command("docmanager:open", path="a.txt")
+    editor = window.page.locator(".jp-FileEditor .cm-content")
+    expect(editor).to_have_text("one")
+    editor.press("ControlOrMeta+End")
+    editor.press_sequentially("two\n")
+    eventually(lambda: (tmp_path / "a.txt").read_bytes() == b"one\r\ntwo\r\n")
+
+
+def test_widgets_run_all_and_interrupt(opened, client):
+    window = opened(
+        "import ipywidgets as w; s = w.IntSlider(5); display(s)",
+        "@w.interact(n=3)\ndef show(n): print('twice', n * 2)",
+        "len?",
+        "print('looping', flush=True)\nwhile True: pass",
+        "print('value', s.value)",
+    )
+    window.command("notebook:run-all-cells")
+    expect(window.output(3)).to_contain_text("looping")
+    expect(window.cell(4).locator(".jp-InputPrompt")).to_have_text("[*]:")
+    window.command("notebook:interrupt-kernel")
+    expect(window.output(3)).to_contain_text("KeyboardInterrupt")
+    expect(window.cell(4).locator(".jp-InputPrompt")).to_have_text("[ ]:")
+    expect(window.output(2)).to_contain_text("Return the number of items")
+    expect(window.output(1).locator(".widget-output")).to_contain_text("twice 6")
+    window.output(0).locator(".noUi-handle").press("ArrowRight")
+    expect(window.output(0).locator(".widget-readout")).to_have_text("6")
+    kernel = client.attach(only_kernel(client))
+    eventually(lambda: "'6'" in str(kernel.run("s.value")))
+
+
+def test_a_closed_tab_loses_no_output_and_two_windows_agree(opened, client, new_window, tmp_path):
+    code = """import os, time
+for i in range(20):
+    print(i, flush=True)
+    while i == 9 and not os.path.exists('go'): time.sleep(0.01)"""
+    window = opened(code)
+    window.run(0)
+    expect(window.output(0)).to_contain_text("9")
+    window.page.close()
+    eventually(lambda: client.model(only_kernel(client))["connections"] == 0)
+    (tmp_path / "go").touch()
+    client.wait_for(only_kernel(client), state="idle")
+    first, second = (new_window().open(client, "a.ipynb") for _ in range(2))
+    expect(first.output(0)).to_have_text(" ".join(map(str, range(20))))
+    first.run(0, "print('again')")
+    expect(second.output(0)).to_have_text("again")
+
+
+def test_a_traceback_links_to_the_file_that_raised(opened, tmp_path):
+    (tmp_path / "tool.py").write_text("raise ValueError('from the tool')")
+    window = opened("import tool")
+    window.run(0)
+    window.output(0).get_by_role("link", name="tool.py").click()
+    expect(window.page.locator(".jp-FileEditor .cm-content")).to_contain_text("from the tool")
+
+
+def test_trusting_a_cell_does_not_cut_its_stream_short(opened, client):
+    window, room = opened("work()"), RoomClient(client, "a.ipynb")
+    with room.editing():  # As when a cell's start and its first output come in one update.
+        room.cell("c0")["metadata"]["trusted"] = True
+        room.cell("c0")["outputs"].append(Map(stdout(stream := Text("one\n"))))
+    expect(window.output(0)).to_have_text("one")
+    with room.editing():
+        stream += "two\n"
+    expect(window.output(0)).to_have_text("one two")
+
+
+def test_a_page_does_not_write_back_the_streams_that_it_joins(opened, client, tmp_path):
+    window, room = opened("work()"), RoomClient(client, "a.ipynb")
+    outputs = [stdout("one\n"), stdout("two\n")]  # As nbconvert leaves them.
+    write_notebook(tmp_path / "a.ipynb", [code_cell("c0", "work()", outputs=outputs)])
+    expect(window.output(0)).to_have_text("one two")
+    window.type(0, "rest()")
+    room.until(lambda: str(room.cell("c0")["source"]) == "rest()")
+    assert room.cell("c0")["outputs"].to_py() == outputs
+
+
+def test_input_survives_a_reload(opened):
+    window = opened("print('hello', input('name?'))")
+    window.run(0)
+    expect(window.prompt).to_be_focused()
+    window.reload().answer("Io")
+    expect(window.output(0)).to_contain_text("hello Io")
+    expect(window.prompt).to_have_count(0)
+
+
+def test_a_loss_during_input_then_restore(opened, client, new_window):
+    window = opened("x = 6", f"y = x  # {MARKUP}", "input()", "print('rebuilt', x * y)")
+    window.command("notebook:run-all-cells")
+    expect(window.prompt).to_be_visible()
+    card = window.show_kernels()
+    window.press("Lose Kernel")
+    expect(window.notice).to_contain_text("The system stopped the kernel. Your outputs are safe.")
+    expect(card).to_contain_text("Run 2 · 0 crashes · 1 loss")
+    expect(window.prompt).to_have_count(0)
+    expect(window.dialog).to_have_count(0)
+
+    later = new_window().open(client, "a.ipynb")
+    later.type(1, f"y = 1 / 0  # {MARKUP}")
+    eventually(lambda: client.plan(only_kernel(client))["cells"][1]["edited"])
+    later.press("Restore…")
+    expect(later.dialog.locator("li")).to_have_text(["[1]x = 6", f"[2]y = 1 / 0  # {MARKUP}edited"])
+    expect(later.dialog).to_contain_text("cell 3, which was cut off")
+    later.press("Run 2 Cells")
+    expect(later.notice).to_contain_text("Restore stopped at cell 2. ZeroDivisionError")
+    later.type(1, "y = int(input())")
+    eventually(lambda: "input" in client.plan(only_kernel(client))["cells"][1]["source"])
+    later.restore()
+    expect(later.notice).to_contain_text("Running cell 2 of 2")
+    later.answer("7")
+    expect(window.notice).to_have_count(0)
+    window.run(3)
+    expect(window.output(3)).to_have_text("rebuilt 42")
+
+
+def test_a_crash_gives_its_cause_and_log_and_a_dead_kernel_can_be_restored(serve, new_window, tmp_path):
+    client = serve(lab=True, restart_limit=0)
+    crash = (
+        f"import os, sys, time; print('{MARKUP}', file=sys.stderr, flush=True); time.sleep(0.2); os._exit(3)"
+    )
+    metadata = {"kernelspec": {"name": "python3", "display_name": ""}}
+    write_notebook(tmp_path / "a.ipynb", {"a": "x = 42", "b": crash, "c": "x"}, metadata=metadata)
+    window = new_window().open(client, "a.ipynb")
+    window.command("notebook:run-all-cells")
+    expect(window.notice).to_contain_text("The kernel crashed. The kernel exited with code 3.")
+    window.press("Show Log")
+    expect(window.dialog.locator(".gm-Log")).to_contain_text(MARKUP)
+    window.dialog.locator(".jp-mod-accept").click()
+    window.restore()
+    expect(window.notice).to_have_count(0)
+    window.run(2)
+    expect(window.output(2)).to_contain_text("42")
+
+
+def test_choosing_a_kernel_by_its_capabilities(opened, client):
+    spec = {
+        "name": "camera",
+        "display_name": MARKUP,
+        "metadata": {"capabilities": {"device": True, "fs": False}},
+    }
+    client.server.register(spec, FakeHost(client.server))
+    window = opened("hang", kernel="fake")
+    window.run(0)
+    eventually(client.host.codes)
+    error = {"ename": "E", "evalue": "", "traceback": [], "missing_capability": "device"}
+    client.host.say(only_kernel(client), client.host.received[-1], "error", error)
+    window.press(f"Use {MARKUP}")
+    expect(window.show_kernels().locator("strong")).to_have_text(MARKUP)
+
+    window.command("notebook:change-kernel")
+    rows = ["Python 3 (ipykernel)On this machinefsdebugger", "fakeIn this app", "SQLiteIn this appfssql"]
+    expect(window.dialog.locator("li")).to_have_text([*rows, f"{MARKUP}In this appdevice", "No Kernel"])
+    window.dialog.get_by_text("SQLite").click()
+    window.dialog.locator(".jp-mod-accept").click()
+    expect(window.page.locator(".gm-Kernel strong")).to_have_text(["SQLite"])
+
+
+def test_login_themes_settings_and_workspaces(client, new_window, tmp_path):
+    write_notebook(tmp_path / "a.ipynb", metadata={"kernelspec": {"name": "sqlite", "display_name": ""}})
+    window = new_window()
+    window.page.goto(f"{client.base_url}lab/tree/a.ipynb")
+    window.page.get_by_label("Enter the token").fill(client.token)
+    window.press("Log in")
+    window.ready().command("apputils:change-theme", theme="JupyterLab Dark")
+    eventually(lambda: "a.ipynb" in client.get("lab/api/workspaces/default").text)
+    expect(window.page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
+    window.page.goto(str(client.base_url))
+    expect(window.ready().page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
+
+
+@pytest.mark.parametrize(
+    "wanted", ["//example.org", "https://example.org", "/\\example.org", "/\t/example.org"]
+)
+def test_login_leads_only_to_this_server(serve, wanted):
+    client = serve()
+    login = f"{client.base_url}login"
+    assert httpx.post(login, data={"token": "wrong"}).status_code == 403
+    response = httpx.post(login, params={"next": wanted}, data={"token": client.token})
+    assert re.fullmatch(r"/(%.*)?", response.headers["location"])
+
+
+def test_the_page_keeps_its_address_as_text_and_its_files_within(client):
+    page = client.get("lab/tree/%3C/script%3E").text
+    assert (page.count("</script>"), client.token in page) == (3, False)
+    for path in ("static/lab/..%2F..%2F..%2F..%2Fpyvenv.cfg", "lab/extensions/@ganymede/lab/..%2Fpage.py"):
+        assert client.get(path).status_code == 400
+    settings = "lab/api/settings/@jupyterlab/apputils-extension:themes"
+    client.json("PUT", settings, {"raw": "{"}, status=400)
+    client.json("PUT", settings, {"raw": "// mine\n{theme: 'x'}"}, status=204)
+    assert client.json("GET", settings)["settings"] == {"theme": "x"}
+
+
+def test_the_command_opens_a_browser_and_loads_no_other_server(tmp_path):
+    (tmp_path / "browser").write_text(f'#!/bin/sh\necho "$1" > {tmp_path}/opened\n')
+    (tmp_path / "browser").chmod(0o755)
+    env = os.environ | {"BROWSER": str(tmp_path / "browser")}
+    command = [sys.executable, "-X", "importtime", BIN / "ganymede", "lab", "--port", "0"]
+    with (
+        (tmp_path / "imports").open("w") as imports,
+        running(command, env=env, cwd=tmp_path, stderr=imports) as (_, url),
+    ):
+        with Client(url) as client:
+            assert "jupyter-config-data" in client.get("", follow_redirects=True).text
+            assert json.dumps(client.json("GET", "lab/api/settings"))
+        opener = eventually(
+            lambda: (tmp_path / "opened").exists() and (tmp_path / "opened").read_text().strip()
+        )
+        assert client.token not in opener
+        with open(opener.removeprefix("file://")) as page:
+            assert url in page.read()
+    assert not re.search(r"\| +(tornado|jupyter_server)\b", (tmp_path / "imports").read_text())

@@ -1,0 +1,152 @@
+"""The MCP tools, through the SDK's own client."""
+
+import base64
+import json
+import os
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import httpx
+import mcp
+import nbformat
+import pytest
+from support.client import Client, content_of, eventually
+from support.notebooks import RoomClient, text_of, write_notebook
+from support.programs import BIN, daemon
+
+
+class Agent:
+    def __init__(self, session):
+        self.session = session
+
+    async def call(self, tool, **arguments):
+        result = await self.session.call_tool(tool, arguments)
+        assert not result.is_error, result.content
+        self.images = result.content[1:]
+        return result.content[0].text if tool == "read_kernel_log" else json.loads(result.content[0].text)
+
+    async def refusal(self, tool, **arguments):
+        result = await self.session.call_tool(tool, arguments)
+        assert result.is_error
+        return result.content[0].text
+
+
+@asynccontextmanager
+async def over_http(client):
+    async with mcp.Client(f"{client.base_url}mcp?token={client.token}") as session:
+        yield Agent(session)
+
+
+@asynccontextmanager
+async def over_stdio(root, *flags):
+    command = mcp.StdioServerParameters(
+        command=str(BIN / "ganymede"), args=["mcp", *flags], cwd=root, env=dict(os.environ)
+    )
+    async with mcp.Client(command) as session:
+        yield Agent(session)
+
+
+def server_files():
+    return list(Path(os.environ["JUPYTER_RUNTIME_DIR"]).glob("jpserver-*.json"))
+
+
+@pytest.mark.parametrize("way", ["http", "stdio, joining", "stdio, alone"])
+async def test_an_agent_builds_a_notebook_and_survives_a_loss(stack, tmp_path, way):
+    if way != "stdio, alone":
+        url = stack.enter_context(daemon("--testing", *(["--mcp"] if way == "http" else []), cwd=tmp_path))[1]
+    async with over_http(Client(url)) if way == "http" else over_stdio(tmp_path, "--testing") as agent:
+        specs = (await agent.call("list_kernelspecs"))["kernelspecs"]
+        assert "sql" in next(spec for spec in specs if spec["name"] == "sqlite")["capabilities"]
+        opened = await agent.call("open_notebook", path="a é.ipynb", kernel="sqlite")
+        here = {"path": "a é.ipynb"}
+        ask = await agent.call("add_cell", source="select 1", **here)
+        await agent.call("add_cell", source="create table t as select 42 as n", before=ask["id"], **here)
+        spare = await agent.call("add_cell", source="# Spare", cell_type="markdown", **here)
+        await agent.call("delete_cell", cell_id=spare["id"], version=spare["version"], **here)
+        await agent.call(
+            "edit_cell", cell_id=ask["id"], version=ask["version"], source="select n from t", **here
+        )
+        assert (await agent.call("run_cells", **here))["cells"][1]["output"].split() == ["n", "--", "42"]
+
+        (info,) = (json.loads(path.read_text()) for path in server_files())
+        with Client(f"{info['url']}?token={info['token']}") as client:
+            client.end_run(opened["kernel"]["id"], "lost")
+            client.wait_for(opened["kernel"]["id"], run=2)
+        assert "restarting (lost)" in await agent.call("read_kernel_log", **here)
+        assert len((await agent.call("plan_restore", **here))["cells"]) == 2
+        assert (await agent.call("run_restore", **here))["status"] == "ok"
+        assert (await agent.call("run_cells", cell_ids=[ask["id"]], **here))["status"] == "ok"
+        assert (await agent.call("run_notebook", params={"a": 1}, **here))["status"] == "ok"
+        assert (await agent.call("restart_kernel", **here))["lifecycle"]["run"] == 3
+        assert (await agent.call("list_notebooks"))["notebooks"] == ["a é.ipynb"]
+
+    saved = nbformat.read(tmp_path / "a é.ipynb", 4)
+    nbformat.validate(saved)
+    assert [(cell.source, cell.execution_count) for cell in saved.cells] == [
+        ("create table t as select 42 as n", 1),
+        ("select n from t", 3),
+    ]
+    assert (text_of(saved.cells[1]).split()[-1], saved.metadata.kernelspec.name) == ("42", "sqlite")
+    eventually(lambda: len(server_files()) == (way != "stdio, alone"))
+
+
+@pytest.fixture
+def client(serve):
+    return serve(mcp=True)
+
+
+async def test_a_person_sees_an_agents_edits_and_is_never_overwritten(client, tmp_path):
+    write_notebook(tmp_path / "a.ipynb", {"a": "A"})
+    person, here = RoomClient(client, "a.ipynb"), {"path": "a.ipynb", "cell_id": "a"}
+    async with over_http(client) as agent:
+        (read,) = (await agent.call("read_notebook", path="a.ipynb"))["cells"]
+        edited = await agent.call("edit_cell", version=read["version"], source="agent", **here)
+        assert person.sources() == ["agent"]
+        person.type("a", " and person")
+        assert "has changed" in await agent.refusal(
+            "edit_cell", version=edited["version"], source="x", **here
+        )
+        assert "has changed" in await agent.refusal("delete_cell", version=edited["version"], **here)
+    assert person.sources() == ["agent and person"]
+
+
+async def test_a_call_that_times_out_gives_the_output_so_far_and_interrupts_nobody(client, tmp_path):
+    slow = "import time\nfor i in range(50): print(i, flush=True); time.sleep(0.1)"
+    write_notebook(tmp_path / "a.ipynb", {"a": slow, "b": "input('name?')"})
+    async with over_http(client) as agent:
+        person = client.attach((await agent.call("open_notebook", path="a.ipynb"))["kernel"]["id"])
+        theirs = person.execute("import os\nprint(flush=True)\nwhile not os.path.exists('go'): pass")
+        person.until("stream")
+        waiting = await agent.call("run_cells", path="a.ipynb", timeout_secs=0.1)
+        assert (waiting["status"], waiting["cells"]) == ("running", [])
+        (tmp_path / "go").touch()
+        assert content_of(person.finish(theirs), "execute_reply")["status"] == "ok"
+
+        person.until("stream")
+        partway = await agent.call("wait_for_cells", request=waiting["request"], timeout_secs=0.5)
+        assert (partway["next"], partway["cells"][0]["output"][:2]) == ("wait_for_cells", "0\n")
+        assert (await agent.call("wait_for_cells", request=partway["request"]))["next"] == "answer_input"
+        done = await agent.call("answer_input", request=partway["request"], text="Io")
+    assert (done["status"], done["cells"][0]["output"].split()) == ("ok", [str(i) for i in range(50)])
+
+
+async def test_long_output_is_cut_with_a_way_to_read_on_and_images_are_images(client, tmp_path):
+    image = base64.b64encode(b"\x89PNG").decode()
+    cells = {"a": "print('0123456789' * 1000)", "b": f"display({{'image/png': {image!r}}}, raw=True)"}
+    write_notebook(tmp_path / "a.ipynb", cells | {f"c{n}": "#" * 3000 for n in range(20)})
+    async with over_http(client) as agent:
+        assert "from_cell='c" in (await agent.call("open_notebook", path="a.ipynb"))["more"]
+        long, _ = (await agent.call("run_cells", path="a.ipynb", cell_ids=["a", "b"]))["cells"]
+        assert [(shown.mime_type, shown.data) for shown in agent.images] == [("image/png", image)]
+        assert "offset=4000" in long["output_cut"]
+        rest = await agent.call("read_cell", path="a.ipynb", cell_id="a", offset=4000)
+    assert long["output"] + rest["output"] == "0123456789" * 1000 + "\n"
+
+
+async def test_agents_get_only_what_the_token_gives(client, serve):
+    assert httpx.post(f"{client.base_url}mcp", json={}).status_code == 403
+    assert serve().post("mcp", json={}).status_code == 404
+    async with over_http(client) as agent:
+        assert "'..'" in await agent.refusal("read_notebook", path="../a.ipynb")
+        assert "'..'" in await agent.refusal("wait_for_run", run_id="../kernels")
+        assert "open_notebook" in await agent.refusal("interrupt_kernel", path="a.ipynb")

@@ -1,0 +1,57 @@
+import os
+import re
+import shlex
+
+import pytest
+from click.testing import CliRunner
+from support.programs import BIN, run
+
+from ganymede.actors.supervisor import policy
+from ganymede.cli import main
+from ganymede.sim import determinism
+from ganymede.sim.campaign import judge
+from ganymede.sim.scenario import scenario_of
+
+
+@pytest.mark.timeout(600)
+def test_a_thousand_seeds_are_clean_and_reach_every_edge(capsys):
+    report = run(BIN / "ganymede", "simulate", "--seeds", "1000", "--all-edges")
+    with capsys.disabled():
+        print(f"\n{report}")
+    assert int(re.search(r"(\d+) events", report)[1]) >= 500_000
+
+
+def test_missing_an_edge_fails():
+    done = CliRunner().invoke(main, ["simulate", "--seeds", "2", "--restart-limit", "0", "--all-edges"])
+    assert done.exit_code == 1
+    assert "not reached: RECOVERING on DEMAND" in done.output
+
+
+def test_a_seed_gives_the_same_bytes_in_any_process():
+    def timeline(seed, hash_seed):
+        return run(
+            BIN / "ganymede", "simulate", "--seed", seed, env=os.environ | {"PYTHONHASHSEED": hash_seed}
+        )
+
+    assert timeline("3", "1") == timeline("3", "2") != timeline("4", "1")
+    for seed in range(20):
+        assert judge(scenario_of(seed, {})) == judge(scenario_of(seed, {}))
+
+
+def test_a_failure_prints_a_shrunk_history_and_its_replay_command(monkeypatch):
+    monkeypatch.setattr(policy, "_judge_loss", policy._judge_crash)
+    failure = CliRunner().invoke(main, ["simulate", "--seeds", "50", "--restart-limit", "2"])
+    report, _, command = failure.output.partition("Replay it with: ganymede ")
+    arguments = shlex.split(command)
+    replay = CliRunner().invoke(main, arguments)
+    whole = CliRunner().invoke(main, [word for word in arguments if word != "--shrink"])
+    assert (failure.exit_code, replay.exit_code, whole.exit_code) == (1, 1, 1)
+    assert replay.output == report
+    assert "restart_limit = 2" in report
+    assert len(report.splitlines()) < len(whole.output.splitlines()) / 5
+
+
+def test_an_actor_that_spins_is_a_failure_and_no_hang(monkeypatch):
+    monkeypatch.setattr(determinism, "CPU_SECS_LIMIT", 0.2)
+    monkeypatch.setattr(policy, "judge", lambda *_, **__: any(False for _ in iter(int, 1)))
+    assert "Stuck" in CliRunner().invoke(main, ["simulate", "--seed", "0"]).output
