@@ -31,7 +31,7 @@ class Answer(Generic[T]):
 
     def refuse(self, refusal: Refusal) -> None:
         if not self.is_given:
-            self._refusal = refusal
+            self._refusal = copy.copy(refusal)  # Without its traceback, which may hold much.
             self._given.set()
 
     async def wait(self) -> T:

@@ -10,7 +10,7 @@ from ganymede.actors.supervisor import policy
 from ganymede.cli import main
 from ganymede.sim import determinism
 from ganymede.sim.campaign import judge
-from ganymede.sim.scenario import scenario_of
+from ganymede.sim.kernels.scenario import scenario_of
 
 
 @pytest.mark.timeout(600)

@@ -8,20 +8,19 @@ import trio
 from trio.testing import wait_all_tasks_blocked as settle
 
 from ganymede.actors.kernel.handle import Place
-from ganymede.actors.kernel.services import Location, Services
-from ganymede.actors.restore.actor import Plans
-from ganymede.actors.sessions.actor import SessionsActor
-from ganymede.actors.supervisor.actor import Supervisor
+from ganymede.actors.system import start_actors
 from ganymede.backends.chain import KernelChain
 from ganymede.backends.in_app.inbox import PythonInbox
 from ganymede.config import Policy
 from ganymede.protocol.message import Author, from_object, to_json
+from ganymede.sim.machine import Machine, Process
 from support.client import kind, message
 from support.hosts import FakeHost
 
 
 class Stage:
-    def __init__(self, policy, **services):
+    def __init__(self, nursery, policy, **services):
+        self.nursery = nursery
         self.inbox = PythonInbox()
         self.host = FakeHost(self)
         self.started_at = []
@@ -29,15 +28,12 @@ class Stage:
         self.registered.register(b'{"name": "fake"}', self)
         ids = (f"id-{number}" for number in itertools.count())
         self.author = Author(lambda: next(ids), trio.current_time)
-        self.plans = Plans()
-        self.supervisor = Supervisor(
-            Services(*[self.registered] * 3, policy, self.author, self._locate, self.plans, **services)
+        self.machine = Machine()
+        storage = Process(self.machine, "server", "/state").storage("server")
+        self.actors = start_actors(
+            nursery, self.registered, storage, self.author, policy, can_share=True, **services
         )
-        self.kernels = self.supervisor.handle
-        self.sessions = SessionsActor(self.kernels, self.author.new_id)
-
-    async def _locate(self, place):
-        return Location("/", place.notebook)
+        self.kernels = self.actors.kernels
 
     def start(self, kernel_id, launch_json):
         self.started_at.append(trio.current_time())
@@ -125,13 +121,9 @@ class Viewer:
 
 @asynccontextmanager
 async def staged(services=None, **policy):
-    stage = Stage(Policy(**policy), **services or {})
-    async with trio.open_nursery() as stage.nursery:
-        stage.nursery.start_soon(stage.supervisor.live)
-        stage.nursery.start_soon(stage.sessions.live)
-        stage.nursery.start_soon(stage.plans.live)
-        yield stage
-        stage.nursery.cancel_scope.cancel()
+    async with trio.open_nursery() as nursery:
+        yield Stage(nursery, Policy(**policy), **services or {})
+        nursery.cancel_scope.cancel()
 
 
 async def wait(seconds):

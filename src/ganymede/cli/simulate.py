@@ -7,8 +7,7 @@ import click
 
 from ganymede.cli.options import Command, option_for
 from ganymede.config import Config, ConfigError, Policy, read_config
-from ganymede.sim.campaign import ALL_EDGES, judge, run_seeds, shrink
-from ganymede.sim.scenario import Scenario, scenario_of
+from ganymede.sim.campaign import TO_REACH, Scenario, judge, run_seeds, scenario_of, shrink
 from ganymede.sim.timeline import leading_to, timeline
 
 
@@ -23,10 +22,21 @@ def _policy_options(command: Command) -> Command:
 @click.option("--seed", type=click.IntRange(0), help="Print this one seed's timeline.")
 @click.option("--shrink", "shrinks", is_flag=True, help="With --seed: only the steps that its failure needs.")
 @click.option("--jobs", type=click.IntRange(1), help="Processes to use.  [default: one for each core]")
-@click.option("--all-edges", is_flag=True, help="Fail unless every edge of the lifecycle's table is reached.")
+@click.option(
+    "--part", type=click.Choice(list(TO_REACH)), help="Only this.  [default: both; with --seed, kernels]"
+)
+@click.option(
+    "--all-edges", is_flag=True, help="Fail unless every lifecycle edge and storage fault is reached."
+)
 @_policy_options
 def simulate(
-    seeds: int, seed: int | None, shrinks: bool, jobs: int | None, all_edges: bool, **flags: Any
+    seeds: int,
+    seed: int | None,
+    shrinks: bool,
+    jobs: int | None,
+    part: str | None,
+    all_edges: bool,
+    **flags: Any,
 ) -> None:
     """Test the real actors against faults, under a virtual clock.
 
@@ -38,30 +48,37 @@ def simulate(
     except ConfigError as error:
         raise click.UsageError(str(error)) from None
     if seed is not None:
-        _replay(scenario_of(seed, pinned), shrinks)
+        _replay(scenario_of(part or "kernels", seed, pinned), shrinks)
+    jobs = jobs or min(os.cpu_count() or 1, 1 + seeds // 100)
+    reached_all = [_run_part(name, seeds, pinned, jobs) for name in ([part] if part else TO_REACH)]
+    sys.exit(all_edges and not all(reached_all))
 
-    events, reached = 0, set()
-    for summary in run_seeds(seeds, pinned, jobs or min(os.cpu_count() or 1, 1 + seeds // 100)):
+
+def _run_part(part: str, seeds: int, pinned: dict[str, Any], jobs: int) -> bool:
+    events, reached, wanted = 0, set(), TO_REACH[part]
+    for summary in run_seeds(part, seeds, pinned, jobs):
         if summary.broken_rule:
             pins = "".join(f" --{name.replace('_', '-')} {value}" for name, value in pinned.items())
-            command = f"ganymede simulate --seed {summary.seed} --shrink{pins}"
-            _replay(scenario_of(summary.seed, pinned), True, f"Replay it with: {command}")
+            command = f"ganymede simulate --part {part} --seed {summary.seed} --shrink{pins}"
+            _replay(scenario_of(part, summary.seed, pinned), True, f"Replay it with: {command}")
         events += summary.events
-        reached |= summary.edges
-    click.echo(f"{seeds} seeds, {events} events, no invariant broken.")
-    click.echo(f"Reached {len(reached)} of the table's {len(ALL_EDGES)} edges.")
-    for missed in sorted(f"{phase.name} on {event.name}" for phase, event in ALL_EDGES - reached):
+        reached |= summary.reached & wanted
+    click.echo(f"{part.capitalize()}: {seeds} seeds, {events} events, no invariant broken.")
+    what = f"the table's {len(wanted)} edges" if part == "kernels" else f"{len(wanted)} faults"
+    click.echo(f"Reached {len(reached)} of {what}.")
+    for missed in sorted(wanted - reached):
         click.echo(f"  not reached: {missed}")
-    sys.exit(all_edges and reached != ALL_EDGES)
+    return reached == wanted
 
 
 def _replay(scenario: Scenario, shrinks: bool, *last_lines: str) -> NoReturn:
-    history, violation = judge(scenario)
+    outcome, violation = judge(scenario)
+    history = outcome.history
     if violation and shrinks:
         scenario = shrink(scenario, violation.rule)
-        history, violation = judge(scenario)
+        outcome, violation = judge(scenario)
         assert violation
-        history = leading_to(violation.at, history)
+        history = leading_to(violation.at, scenario, outcome.history)
     verdict = f"Broken: {violation}" if violation else "No invariant is broken."
     click.echo("\n".join([*timeline(scenario, history), "", verdict, *last_lines]))
     sys.exit(bool(violation or last_lines))

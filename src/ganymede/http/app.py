@@ -29,14 +29,15 @@ from ganymede.http.api import (
 )
 from ganymede.http.auth import Auth, Credential
 from ganymede.http.context import Context
+from ganymede.http.extension import Extension
 from ganymede.http.routing import json_response
 
 logger = logging.getLogger(__name__)
 
 Headers = list[tuple[bytes, bytes]]
 
-_PUBLIC = re.compile(r"/api|/login|/static/lab/.*")
-_PAGES = re.compile(r"/|/(lab|doc|files)(/(?!api/|extensions/).*)?")
+_PUBLIC = ("/api", "/login")
+_PAGES = ("/", "/files(/.*)?")
 _PREFLIGHT = {
     "access-control-allow-methods": "GET, POST, PUT, PATCH, DELETE",
     "access-control-allow-headers": "authorization, content-type, x-xsrftoken, cache-control, pragma",
@@ -44,7 +45,7 @@ _PREFLIGHT = {
 }
 
 
-def build_app(context: Context, other_routes: Sequence[BaseRoute] = ()) -> ASGIApp:
+def build_app(context: Context, extensions: Sequence[Extension]) -> ASGIApp:
     modules = (
         about,
         login,
@@ -62,16 +63,18 @@ def build_app(context: Context, other_routes: Sequence[BaseRoute] = ()) -> ASGIA
     tables = [module.routes for module in modules]
     if context.config.testing:
         tables.append(kernels.testing_routes)
-    if context.config.lab:
-        from ganymede.extensions.lab import assets, page, preferences
-
-        assets.app_folder()
-        tables += [page.routes, preferences.routes, *([] if context.config.static_dir else [page.front_door])]
-    return Gate(context, [*(route for table in tables for route in table.bind(context)), *other_routes])
+    return Gate(context, [route for table in tables for route in table.bind(context)], extensions)
 
 
 class Gate:
-    def __init__(self, context: Context, routes: list[BaseRoute]) -> None:
+    def __init__(self, context: Context, routes: list[BaseRoute], extensions: Sequence[Extension]) -> None:
+        routes = [*routes, *(route for extension in extensions for route in extension.routes)]
+        self._public_folders = tuple(
+            folder for extension in extensions for folder in extension.public_folders
+        )
+        self._pages = re.compile(
+            "|".join([*_PAGES, *(page for extension in extensions for page in extension.pages)])
+        )
         self._context = context
         self._auth = Auth(context.config, context.port)
         self._router = Router(routes, redirect_slashes=False, default=_no_route)
@@ -102,7 +105,7 @@ class Gate:
 
     def _is_own(self, path: str) -> bool:
         """The app's page may have a static folder of its own."""
-        return path.startswith("/static/lab/") or _first_folder(path) in self._own_folders - {"static"}
+        return path.startswith(self._public_folders) or _first_folder(path) in self._own_folders - {"static"}
 
     def _admit(self, scope: Scope, extra_headers: Headers) -> ASGIApp:
         request = HTTPConnection(scope)
@@ -131,8 +134,8 @@ class Gate:
         path = path.rstrip("/") or "/"
         if credential is Credential.COOKIE and path != "/login":
             self._auth.check_xsrf(request)
-        elif credential is None and not _PUBLIC.fullmatch(path):
-            if _PAGES.fullmatch(path) and "text/html" in request.headers.get("accept", ""):
+        elif credential is None and not (path in _PUBLIC or path.startswith(self._public_folders)):
+            if self._pages.fullmatch(path) and "text/html" in request.headers.get("accept", ""):
                 return RedirectResponse(f"{base_url}login?{urlencode({'next': quote(scope['path'])})}", 302)
             raise Forbidden("This needs the server's token: as `Authorization: token ...`, or as ?token=...")
         scope["path"] = base_url[:-1] + path

@@ -1,1 +1,1 @@
-"""Files, notebooks and their shared documents. Actors call these, on a thread where they block."""
+"""Notebooks and open documents as data. Nothing here touches a disk, a clock or a socket."""

@@ -1,11 +1,10 @@
-"""Notebook files as people have them, read into one clean shape, and written as nbformat writes them.
+"""Notebook files as people have them, read into one clean shape.
 
-nbformat is imported on first use: it is slow to load, and needs compiled modules.
+nbformat is imported only to upgrade an old file: it is slow to load, and needs compiled modules.
 """
 
-import io
-import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from ganymede.errors import BadInput
@@ -13,9 +12,11 @@ from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 
 FIRST_MINOR_WITH_IDS = 5
+RICH_OUTPUTS = ("display_data", "execute_result")
+TRANSIENT_METADATA = ("orig_nbformat", "orig_nbformat_minor", "signature")
 
 _MERGE_MARKER = re.compile(r"^<{7} ", re.MULTILINE)
-_pieces_of = json.JSONEncoder(indent=1, sort_keys=True, ensure_ascii=False).iterencode
+_JSON_TYPE = re.compile(r"application/(.*\+)?json")
 
 
 def empty() -> Json:
@@ -52,42 +53,32 @@ def parse(data: bytes, name: str) -> Json:
 
 def clean(notebook: Json, name: str) -> Json:
     """Version 4, with text in one piece, and with what other tools leave out filled in."""
-    import nbformat.v4.rwbase
-
     try:
         major = jsontext.required(notebook, "nbformat", int)
         if major > 4:
             raise BadInput(f"nbformat {major} is newer than this server can read")
-        node: Any = nbformat.from_dict(notebook if major == 4 else _upgraded(notebook))
-        node.setdefault("nbformat_minor", 0)
-        jsontext.required(node, "nbformat_minor", int)
-        node.metadata = _part(node, "metadata", dict)
-        if not isinstance(node.get("cells"), list):
+        notebook = {"nbformat_minor": 0} | (notebook if major == 4 else _upgraded(notebook))
+        jsontext.required(notebook, "nbformat_minor", int)
+        if not isinstance(notebook.get("cells"), list):
             raise BadInput('"cells" must be a list')
-        for cell in node.cells:
-            clean_cell(cell)
-        cleaned: Json = _plain(nbformat.v4.rwbase.rejoin_lines(node))
-    except (BadInput, AttributeError, KeyError, TypeError) as error:
+        cells = [_clean_cell(cell) for cell in notebook["cells"]]
+        return notebook | {"metadata": _part(notebook, "metadata", dict), "cells": cells}
+    except BadInput as error:
         raise BadInput(f"{name} is not a notebook: {error}") from None
-    return cleaned
 
 
-def as_stored(notebook: Json) -> Any:
-    """A copy for nbformat, without what a file never holds. It is what is written, and what is signed."""
-    import nbformat.v4.rwbase
-
-    return nbformat.v4.rwbase.strip_transient(nbformat.from_dict(notebook))
-
-
-def serialize(notebook: Json) -> bytes:
-    """The bytes that `nbformat.write` gives, without its four copies of the whole text."""
-    import nbformat.v4.rwbase
-
-    data = io.BytesIO()
-    for piece in _pieces_of(nbformat.v4.rwbase.split_lines(as_stored(notebook))):
-        data.write(piece.encode("utf-8", "backslashreplace"))
-    data.write(b"\n")
-    return data.getvalue()
+def repaired_cell(cell: Json) -> Json:
+    """Without whatever would make a file that holds it unreadable. Clients and kernels can send anything."""
+    cell = jsontext.cut_to_depth(cell, jsontext.DEPTH_LIMIT - 2)
+    with suppress(BadInput):
+        return _clean_cell(cell)
+    sound: Json = {"cell_type": cell["cell_type"] if type(cell.get("cell_type")) is str else "raw"}
+    for key, value in cell.items():
+        if key == "outputs" and isinstance(value, list):
+            value = [output for output in value if _is_sound({"cell_type": "code", key: [output]})]
+        if _is_sound(sound | {key: value}):
+            sound[key] = value
+    return _clean_cell(sound)
 
 
 def has_ids(notebook: Json) -> bool:
@@ -110,17 +101,17 @@ def with_ids(notebook: Json) -> Json:
     return notebook | {"cells": cells}
 
 
-def with_ids_as_its_version_has_them(notebook: Json) -> Json:
-    if has_ids(notebook):
-        return with_ids(notebook)
-    return notebook | {
-        "cells": [{key: cell[key] for key in cell if key != "id"} for cell in notebook["cells"]]
-    }
-
-
 def _is_json(text: str) -> bool:
     try:
         jsontext.parse(text, "")
+    except BadInput:
+        return False
+    return True
+
+
+def _is_sound(cell: Json) -> bool:
+    try:
+        _clean_cell(cell)
     except BadInput:
         return False
     return True
@@ -130,12 +121,13 @@ def _upgraded(notebook: Json) -> Json:
     import nbformat
 
     try:
-        upgraded: Json = nbformat.convert(nbformat.reader.reads(jsontext.dump(notebook)), 4)
+        converted = nbformat.convert(nbformat.reader.reads(jsontext.dump(notebook)), 4)
     except Exception as error:  # Its converters raise whatever they trip over.
         raise BadInput(f"it cannot be upgraded from nbformat {notebook['nbformat']} ({error!r})") from None
+    upgraded = jsontext.parse_object(jsontext.dump(converted), "it")
     for cell in upgraded["cells"]:
         cell.pop("id", None)  # These are random.
-    for key in ("orig_nbformat", "orig_nbformat_minor", "signature"):
+    for key in TRANSIENT_METADATA:
         upgraded["metadata"].pop(key, None)
     return upgraded
 
@@ -147,27 +139,46 @@ def _part(owner: Json, key: str, kind: type) -> Any:
     return value
 
 
-def clean_cell(cell: Any) -> None:
-    if not isinstance(cell, dict):
+def _clean_cell(given: Any) -> Json:
+    if not isinstance(given, dict):
         raise BadInput("each cell must be an object")
-    jsontext.required(cell, "cell_type", str)
-    cell["metadata"] = _part(cell, "metadata", dict)
-    cell["source"] = (
-        "".join(cell.get("source") or "") if not isinstance(cell.get("source"), str) else cell["source"]
-    )
-    if not cell.get("attachments", True):
-        cell["attachments"] = {}
-    if cell["cell_type"] == "code":
+    cell: Json = given | {"metadata": _part(given, "metadata", dict), "source": _text(given, "source")}
+    cell.pop("execution_state", None)
+    if "attachments" in cell:
+        attachments = _part(cell, "attachments", dict)
+        cell["attachments"] = {name: _clean_bundle(_part(attachments, name, dict)) for name in attachments}
+    if jsontext.required(cell, "cell_type", str) == "code":
         cell.setdefault("execution_count", None)
-        cell["outputs"] = _part(cell, "outputs", list)
-        for output in cell["outputs"]:
-            if jsontext.required(output, "output_type", str) == "stream" and not isinstance(
-                output.get("text"), str
-            ):
-                output["text"] = "".join(output.get("text") or "")
+        cell["outputs"] = [_clean_output(output) for output in _part(cell, "outputs", list)]
+    return cell
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, list) else value
+def _clean_output(output: Any) -> Json:
+    if not isinstance(output, dict):
+        raise BadInput("each output must be an object")
+    output_type = jsontext.required(output, "output_type", str)
+    if output_type == "stream":
+        return output | {"text": _text(output, "text")}
+    if output_type in RICH_OUTPUTS and "data" in output:
+        return output | {"data": _clean_bundle(_part(output, "data", dict))}
+    return output
+
+
+def _clean_bundle(data: Json) -> Json:
+    return {
+        key: "".join(value) if _is_lines(value) and not _JSON_TYPE.fullmatch(key) else value
+        for key, value in data.items()
+    }
+
+
+def _text(owner: Json, key: str) -> str:
+    value = owner.get(key) or ""
+    if isinstance(value, str):
+        return value
+    if not _is_lines(value):
+        raise BadInput(f'"{key}" must be text, or a list of lines')
+    return "".join(value)
+
+
+def _is_lines(value: object) -> bool:
+    return type(value) is list and all(type(line) is str for line in value)

@@ -1,6 +1,6 @@
 """Joins what was done to a notebook in a room with what was done to it on disk, cell by cell."""
 
-import secrets
+import hashlib
 from collections import defaultdict
 from difflib import SequenceMatcher
 from typing import Any
@@ -11,9 +11,12 @@ from ganymede.protocol.jsontext import Json
 _ABSENT: Any = object()
 
 
-def merge(base: Json, winner: Json, loser: Json) -> tuple[Json, bool]:
-    """Both sides' changes since `base`, and whether the loser lost any of its own."""
-    merger = _Merger()
+def merge(base: Json, winner: Json, loser: Json, *, keeps_results: bool = True) -> tuple[Json, bool]:
+    """Both sides' changes since `base`, and whether the loser lost any of its own.
+
+    Unless it `keeps_results`, losing a cell's outputs and count does not count.
+    """
+    merger = _Merger(keeps_results)
     merged = merger.keys(
         *({key: side[key] for key in side if key != "cells"} for side in (base, winner, loser))
     )
@@ -32,17 +35,27 @@ def with_ids_from(base: Json, edited: Json) -> Json:
     known, cells = base["cells"], list(edited["cells"])
     taken = {cell["id"] for cell in cells if isinstance(cell.get("id"), str)}
     before, after = ([(cell["cell_type"], cell["source"]) for cell in side] for side in (known, cells))
-    for _, old_start, old_end, start, end in SequenceMatcher(None, before, after).get_opcodes():
+    if before == after:
+        spans = [("equal", 0, len(before), 0, len(after))]
+    elif any(source.strip() for _, source in set(before) & set(after)):
+        spans = list(SequenceMatcher(None, before, after).get_opcodes())
+    else:
+        spans = []  # With nothing in common, it is another notebook.
+    for _, old_start, old_end, start, end in spans:
         for old, position in zip(known[old_start:old_end], range(start, end), strict=False):
             if "id" not in cells[position] and old["id"] not in taken:
                 cells[position] = cells[position] | {"id": old["id"]}
-    return edited | {
-        "cells": [cell if "id" in cell else cell | {"id": secrets.token_hex(6)} for cell in cells]
-    }
+    return edited | {"cells": [{"id": _new_id(position, cell)} | cell for position, cell in enumerate(cells)]}
+
+
+def _new_id(position: int, cell: Json) -> str:
+    return hashlib.sha256(ascii((position, cell["source"])).encode()).hexdigest()[:12]
 
 
 class _Merger:
-    has_clashed = False
+    def __init__(self, keeps_results: bool) -> None:
+        self.has_clashed = False
+        self._keeps_results = keeps_results
 
     def pick(self, base: Any, winner: Any, loser: Any) -> Any:
         if winner in (base, loser):
@@ -64,27 +77,28 @@ class _Merger:
         if not (winner and loser):
             # Added, or deleted. An edit beats a deletion, which loses nothing.
             only = winner or loser
-            return only if only and (not base or marks.unmarked(only) != marks.unmarked(base)) else None
+            if not (only and base):
+                return only
+            counted = marks.unmarked if winner or self._keeps_results else without_result
+            return only if counted(only) != counted(base) else None
+        if winner == loser:
+            return loser
         if not base or not base["cell_type"] == winner["cell_type"] == loser["cell_type"]:
             whole = [side and (marks.unmarked(side),) for side in (base, winner, loser)]
             return loser if self.pick(*whole) is whole[2] else winner
-        merged = self.keys(*map(_without_result, (base, winner, loser)))
+        merged = self.keys(*map(without_result, (base, winner, loser)))
         if merged["cell_type"] != "code":
             return merged
         # Outputs, their count and the trust in them belong together.
         results = [(side["outputs"], side["execution_count"]) for side in (base, winner, loser)]
-        outputs, count = self.pick(*results)
-        is_trusted = any(
-            side["outputs"] == outputs and side["metadata"].get("trusted") for side in (winner, loser)
-        )
-        metadata = merged["metadata"] | {"trusted": is_trusted}
-        return merged | {"outputs": outputs, "execution_count": count, "metadata": metadata}
+        outputs, count = (self if self._keeps_results else _Merger(False)).pick(*results)
+        is_trusted = any(side["outputs"] == outputs and marks.is_marked(side) for side in (winner, loser))
+        return marks.marked(merged | {"outputs": outputs, "execution_count": count}, is_trusted)
 
 
-def _without_result(cell: Json) -> Json:
-    return {
-        key: value for key, value in marks.unmarked(cell).items() if key not in ("outputs", "execution_count")
-    }
+def without_result(cell: Json) -> Json:
+    dropped = ("outputs", "execution_count") if cell["cell_type"] == "code" else ()
+    return {key: value for key, value in marks.unmarked(cell).items() if key not in dropped}
 
 
 def _order(base: dict[str, Json], winner: dict[str, Json], loser: dict[str, Json]) -> list[str]:

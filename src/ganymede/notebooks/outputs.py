@@ -3,6 +3,7 @@
 import re
 
 from ganymede.notebooks.cells import OutputList
+from ganymede.notebooks.ipynb import RICH_OUTPUTS
 from ganymede.protocol.jsontext import Json
 
 OUTPUT_TYPES = frozenset({"stream", "display_data", "execute_result", "error", "clear_output"})
@@ -51,8 +52,7 @@ class OutputArea:
             return
         if msg_type == "clear_output" or self._clears_next:
             outputs.replace_from(0, [])
-            self._clears_next = False
-            self._notice_other_edits(outputs)
+            self._clears_next, self._expected, self._displays, self._stream = False, 0, {}, None
         if msg_type == "stream":
             self._print(outputs, output_from(msg_type, content))
         elif msg_type != "clear_output":
@@ -74,8 +74,19 @@ class OutputArea:
             outputs.replace_from(start, rest)
 
     def _notice_other_edits(self, outputs: OutputList) -> None:
+        """A client, a revert or an edit on disk may have put anything in the place of what was written."""
+        is_disturbed = outputs.take_disturbance()
         if len(outputs) != self._expected:
             self._expected, self._displays, self._stream = len(outputs), {}, None
+        elif is_disturbed and (self._displays or self._stream):
+            found = outputs.read()
+            self._displays = {
+                display_id: positions
+                for display_id, positions in self._displays.items()
+                if all(found[position].get("output_type") in RICH_OUTPUTS for position in positions)
+            }
+            if self._stream and not self._stream.is_end_of(found[-1]):
+                self._stream = None
 
     def _append(self, outputs: OutputList, output: Json) -> None:
         outputs.replace_from(self._expected, [output])
@@ -96,6 +107,10 @@ class _Stream:
         self.name = name
         self._line: list[str] = []
         self._after_cursor = 0
+
+    def is_end_of(self, output: Json) -> bool:
+        is_same_stream = (output.get("output_type"), output.get("name")) == ("stream", self.name)
+        return is_same_stream and str(output.get("text")).endswith("".join(self._line))
 
     def write(self, text: str) -> tuple[str, str]:
         """The end of the stream that is to be replaced, and what replaces it."""

@@ -14,3 +14,12 @@ def api_path(text: str) -> str:
 
 def is_under(path: str, ancestor: str) -> bool:
     return path == ancestor or path.startswith(ancestor + "/")
+
+
+def moved(path: str, old: str, new: str) -> str:
+    """Where a path under `old` is, once that has been renamed."""
+    return new + path[len(old) :]
+
+
+def is_notebook(path: str) -> bool:
+    return path.lower().endswith(".ipynb")

@@ -19,6 +19,14 @@ class Ran:
     was_restoring: bool = False
 
 
+@frozen
+class Chapter:
+    """One notebook's part of a run."""
+
+    cells: list[Ran]
+    cut_off: str | None
+
+
 @frozen(eq=False)
 class Plan:
     cells: tuple[Ran, ...] = ()

@@ -98,15 +98,28 @@ def strings(owner: Json, key: str) -> list[str]:
     return values
 
 
+def cut_to_depth(value: Any, limit: int) -> Any:
+    """With null in place of each list or object that is nested more than `limit` deep."""
+    if not _is_deeper(value, limit):
+        return value
+    if limit == 0:
+        return None
+    if isinstance(value, dict):
+        return {key: cut_to_depth(item, limit - 1) for key, item in value.items()}
+    return [cut_to_depth(item, limit - 1) for item in value]
+
+
 def _too_deep(what: str) -> BadInput:
     return BadInput(f"{what} is nested more than {DEPTH_LIMIT} deep")
 
 
 def _is_too_deep(text: str, value: object) -> bool:
-    if len(text) <= 2 * DEPTH_LIMIT:
-        return False
+    return len(text) > 2 * DEPTH_LIMIT and _is_deeper(value, DEPTH_LIMIT)
+
+
+def _is_deeper(value: object, limit: int) -> bool:
     level: list[Any] = [value] if isinstance(value, dict | list) else []
-    for _ in range(DEPTH_LIMIT):
+    for _ in range(limit):
         level = [
             child
             for parent in level
@@ -115,4 +128,4 @@ def _is_too_deep(text: str, value: object) -> bool:
         ]
         if not level:
             return False
-    return True
+    return bool(level)

@@ -7,42 +7,59 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from ganymede.actors.kernel.lifecycle import TABLE, Event, Phase
-from ganymede.sim.checks import Violation, find_violation
-from ganymede.sim.history import History
-from ganymede.sim.scenario import Scenario, scenario_of
-from ganymede.sim.world import play
+from ganymede.actors.kernel.lifecycle import TABLE
+from ganymede.sim import checks
+from ganymede.sim.checks import Violation
+from ganymede.sim.checks import documents as document_checks
+from ganymede.sim.documents import scenario as documents
+from ganymede.sim.documents import world as document_world
+from ganymede.sim.kernels import scenario as kernels
+from ganymede.sim.kernels import world as kernel_world
+from ganymede.sim.playing import Outcome
 
-ALL_EDGES = frozenset((phase, event) for phase, edges in TABLE.items() for event in edges)
+Scenario = kernels.Scenario | documents.Scenario
+
+TO_REACH = {
+    "kernels": frozenset(
+        kernel_world.edge_name(phase, event) for phase, edges in TABLE.items() for event in edges
+    ),
+    "documents": document_world.ALL_FAULTS,
+}
+"""By part of the simulation."""
 
 
 @frozen
 class Summary:
     seed: int
     events: int
-    edges: set[tuple[Phase, Event]]
+    reached: set[str]
     broken_rule: str | None
 
 
-def judge(scenario: Scenario) -> tuple[History, Violation | None]:
-    history = play(scenario).history
-    return history, find_violation(history, scenario.policy)
+def scenario_of(part: str, seed: int, pinned: Mapping[str, Any]) -> Scenario:
+    return kernels.scenario_of(seed, pinned) if part == "kernels" else documents.scenario_of(seed)
 
 
-def summarize(pinned: Mapping[str, Any], seed: int) -> Summary:
-    scenario = scenario_of(seed, pinned)
-    outcome = play(scenario)
-    violation = find_violation(outcome.history, scenario.policy)
-    return Summary(seed, len(outcome.history), outcome.edges, violation.rule if violation else None)
+def judge(scenario: Scenario) -> tuple[Outcome, Violation | None]:
+    if isinstance(scenario, kernels.Scenario):
+        outcome = kernel_world.play(scenario)
+        return outcome, checks.find_violation(outcome.history, scenario.policy)
+    outcome = document_world.play(scenario)
+    return outcome, document_checks.find_violation(outcome.history)
 
 
-def run_seeds(count: int, pinned: Mapping[str, Any], jobs: int = 1) -> Iterator[Summary]:
+def summarize(part: str, pinned: Mapping[str, Any], seed: int) -> Summary:
+    outcome, violation = judge(scenario_of(part, seed, pinned))
+    return Summary(seed, len(outcome.history), outcome.reached, violation.rule if violation else None)
+
+
+def run_seeds(part: str, count: int, pinned: Mapping[str, Any], jobs: int = 1) -> Iterator[Summary]:
     """In the seeds' order, however many processes run them."""
     if jobs == 1:
-        yield from map(partial(summarize, pinned), range(count))
+        yield from map(partial(summarize, part, pinned), range(count))
         return
     with multiprocessing.get_context("spawn").Pool(jobs) as pool:
-        yield from pool.imap(partial(summarize, pinned), range(count), chunksize=10)
+        yield from pool.imap(partial(summarize, part, pinned), range(count), chunksize=10)
 
 
 def shrink(scenario: Scenario, rule: str) -> Scenario:
@@ -56,12 +73,13 @@ def shrink(scenario: Scenario, rule: str) -> Scenario:
     while size := size // 2:
         start = 0
         while start < len(scenario.steps):
-            candidate = evolve(scenario, steps=scenario.steps[:start] + scenario.steps[start + size :])
-            if breaks_it(candidate):
+            fewer: Any = scenario.steps[:start] + scenario.steps[start + size :]
+            if breaks_it(candidate := evolve(scenario, steps=fewer)):
                 scenario = candidate
             else:
                 start += size
-    for fault in scenario.fault_rates:
-        if breaks_it(candidate := evolve(scenario, fault_rates={**scenario.fault_rates, fault: 0})):
-            scenario = candidate
+    if isinstance(scenario, kernels.Scenario):
+        for fault in scenario.fault_rates:
+            if breaks_it(calmer := evolve(scenario, fault_rates={**scenario.fault_rates, fault: 0})):
+                scenario = calmer
     return scenario

@@ -10,8 +10,8 @@ from trio.testing import MockClock
 CPU_SECS_LIMIT = 30.0
 
 
-class Stuck(BaseException):
-    """Something spins, so virtual time cannot pass."""
+class Stuck(KeyboardInterrupt):
+    """Something spins, so virtual time cannot pass. No actor contains an interrupt."""
 
 
 def run_repeatably(seed: int, main: Callable[[], Awaitable[None]]) -> None:

@@ -4,25 +4,34 @@ from collections.abc import Iterator
 
 import attrs
 
+from ganymede.sim.campaign import Scenario
 from ganymede.sim.history import Entry, History, Saw
-from ganymede.sim.scenario import Scenario
+from ganymede.sim.kernels import scenario as kernels
 
 
 def timeline(scenario: Scenario, history: History) -> Iterator[str]:
-    settings = ", ".join(f"{name} = {value}" for name, value in attrs.asdict(scenario.policy).items())
-    faults = [fault.name.lower().replace("_", " ") for fault, rate in scenario.fault_rates.items() if rate]
-    yield f"Seed {scenario.seed}: {settings}"
-    yield f"The app may suffer: {', '.join(faults) or 'only the losses and crashes shown'}"
-    yield "k1 is a kernel, r1 a request; alpha, beta and gamma are websocket clients; a caller uses HTTP."
-    yield ""
-    yield "   seconds  kernel, who, what"
+    if isinstance(scenario, kernels.Scenario):
+        settings = ", ".join(f"{name} = {value}" for name, value in attrs.asdict(scenario.policy).items())
+        faults = [
+            fault.name.lower().replace("_", " ") for fault, rate in scenario.fault_rates.items() if rate
+        ]
+        yield f"Seed {scenario.seed}: {settings}"
+        yield f"The app may suffer: {', '.join(faults) or 'only the losses and crashes shown'}"
+        yield "k1 is a kernel, r1 a request; alpha, beta and gamma are websocket clients; a caller uses HTTP."
+        yield from ("", "   seconds  kernel, who, what")
+    else:
+        yield f"Seed {scenario.seed}: servers = {scenario.servers}, shares_state_dir = {scenario.shares_state_dir}"
+        yield "<d0:7> is an edit of document d0; s1 is a server; alpha, beta and gamma are tabs; other is a program."
+        yield from ("", "   seconds  server, who, what")
     for entry, following in zip(history, [*history[1:], None], strict=True):
         if not _is_amid_a_flood(entry, following):
             yield str(entry)
 
 
-def leading_to(culprit: Entry, history: History) -> History:
+def leading_to(culprit: Entry, scenario: Scenario, history: History) -> History:
     """Without other kernels, which no rule about one kernel depends on."""
+    if not isinstance(scenario, kernels.Scenario):
+        return history
     return History(entry for entry in history if not culprit.kernel or entry.kernel in (culprit.kernel, ""))
 
 

@@ -7,47 +7,59 @@ from pathlib import Path
 from ganymede.errors import Refusal
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import timestamp
-from ganymede.storage import disk
-from ganymede.storage.disk import Root, explained
+from ganymede.storage import drafts
+from ganymede.storage.disk import CHECKPOINTS, Rename, explained
+from ganymede.storage.root import Root
 
-FOLDER = ".ipynb_checkpoints"
 ID = "checkpoint"
 
 
 def listed(root: Root, path: str) -> list[Json]:
     with explained(f"list the checkpoints of {path}"):
-        location = _locate(root, path)
-        return (
-            [{"id": ID, "last_modified": timestamp(location.stat().st_mtime)}] if location.is_file() else []
-        )
+        try:
+            stamp = root.regular_file(_locate(root, path))
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return []
+    return [{"id": ID, "last_modified": timestamp(stamp.modified_ns / 1e9)}]
 
 
 def create(root: Root, path: str) -> Json:
     with explained(f"make a checkpoint of {path}"):
-        root.locate(path).stat()
-        _locate(root, path).parent.mkdir(exist_ok=True)
-        disk.copy(root.locate(path), _locate(root, path))
+        root.regular_file(root.locate(path))
+        _copy(root, root.locate(path), _with_folder(root, path))
     return listed(root, path)[0]
 
 
 def restore(root: Root, path: str) -> None:
     with explained(f"restore the checkpoint of {path}"):
-        disk.copy(_locate(root, path), root.locate(path))
+        _copy(root, _locate(root, path), root.locate(path))
 
 
 def delete(root: Root, path: str) -> None:
     with explained(f"delete the checkpoint of {path}"):
-        _locate(root, path).unlink()
+        root.disk.stamp(_locate(root, path))
+        root.disk.remove(_locate(root, path))
 
 
 def follow_rename(root: Root, old: str, new: str) -> None:
     with suppress(OSError, Refusal):
-        if _locate(root, old).exists():
-            _locate(root, new).parent.mkdir(exist_ok=True)
-            _locate(root, old).replace(_locate(root, new))
+        if root.disk.exists(_locate(root, old)):
+            root.disk.rename(_locate(root, old), _with_folder(root, new), Rename.REPLACING)
+
+
+def _copy(root: Root, source: Path, target: Path) -> None:
+    with drafts.copy_of(root, source, target) as draft:
+        draft.publish()
+
+
+def _with_folder(root: Root, path: str) -> Path:
+    location = _locate(root, path)
+    with suppress(FileExistsError):
+        root.disk.make_folder(location.parent)
+    return location
 
 
 def _locate(root: Root, path: str) -> Path:
     entry = root.locate_entry(path)
     stem, extension = posixpath.splitext(entry.name)
-    return root.confine(entry.parent / FOLDER / f"{stem}-{ID}{extension}", f"The checkpoint of {path}")
+    return root.confine(entry.parent / CHECKPOINTS / f"{stem}-{ID}{extension}", f"The checkpoint of {path}")

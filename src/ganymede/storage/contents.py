@@ -2,29 +2,33 @@
 
 import base64
 import fnmatch
-import hashlib
-import itertools
 import mimetypes
 import os
 import posixpath
 import re
 import shutil
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from attrs import frozen
 
 from ganymede.errors import BadInput, Conflict, Refusal
-from ganymede.notebooks import ipynb, marks
-from ganymede.notebooks.paths import api_path
+from ganymede.notebooks import ipynb
+from ganymede.notebooks.encoding import Encoder
+from ganymede.notebooks.paths import api_path, is_notebook
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import timestamp
-from ganymede.storage import checkpoints, disk, trust
-from ganymede.storage.disk import Root, explained
+from ganymede.storage import checkpoints, drafts, trust
+from ganymede.storage.disk import Rename, explained
+from ganymede.storage.drafts import Draft
+from ganymede.storage.root import Root
+from ganymede.storage.trust import Notary
 
 _UNLISTED = re.compile("|".join(map(fnmatch.translate, (".*", "__pycache__", "*.py[co]", "*~"))))
+_DRAFTS = shutil.ignore_patterns(".~*.tmp", ".~*.swap")
 _UNTITLED = {"directory": ("Untitled Folder", " "), "notebook": ("Untitled", ""), "file": ("untitled", "")}
 
 
@@ -36,11 +40,7 @@ class Wanted:
     hash: bool = False
 
 
-def is_notebook(path: str) -> bool:
-    return path.lower().endswith(".ipynb")
-
-
-def get(root: Root, path: str, wanted: Wanted, unsaved: bytes | None = None) -> Json:
+def get(root: Root, notary: Notary, path: str, wanted: Wanted, unsaved: bytes | None = None) -> Json:
     """`unsaved` stands in for the file's bytes."""
     location = root.locate(path)
     with explained(f"read {path}"):
@@ -57,16 +57,16 @@ def get(root: Root, path: str, wanted: Wanted, unsaved: bytes | None = None) -> 
         data = (
             b""
             if not (wanted.content or wanted.hash)
-            else disk.read(location)
+            else root.read(location)
             if unsaved is None
             else unsaved
         )
     if wanted.hash:
-        model |= {"hash": hashlib.sha256(data).hexdigest(), "hash_algorithm": "sha256"}
+        model |= {"hash": drafts.digest_of(data), "hash_algorithm": "sha256"}
     if not wanted.content:
         return model
     if model["type"] == "notebook":
-        notebook = trust.marked(ipynb.parse(data, path))
+        notebook = trust.marked(notary, ipynb.parse(data, path))
         return model | {
             "content": ipynb.with_ids(notebook) if ipynb.has_ids(notebook) else notebook,
             "format": "json",
@@ -90,108 +90,101 @@ def describe(path: str, location: Path) -> Json:
     }
 
 
-def save(root: Root, path: str, model: Json) -> bool:
+def save(root: Root, notary: Notary, path: str, model: Json) -> bool:
     """Whether it is new."""
     root.locate_entry(path)
     location, kind = root.locate(path), jsontext.required(model, "type", str)
     with explained(f"save {path}"):
-        is_new = not location.exists()
+        is_new = not root.disk.exists(location)
         if kind == "directory":
             location.mkdir(exist_ok=True)
         elif kind == "notebook":
             notebook = ipynb.clean(jsontext.required(model, "content", dict), "The content")
             notebook = ipynb.with_ids(notebook) if ipynb.has_ids(notebook) else notebook
-            disk.write(location, ipynb.serialize(notebook))
-            trust.sign_if_trusted(notebook)
+            trust.sign_if_trusted(notary, notebook, encoder := Encoder())
+            drafts.write(root, location, encoder.file_bytes(notebook))
         elif kind == "file":
-            disk.write(location, _decoded(model))
+            drafts.write(root, location, decoded(model))
         else:
             raise BadInput('"type" must be notebook, file or directory')
     return is_new
 
 
-def save_chunk(root: Root, path: str, model: Json, is_first: bool, is_last: bool) -> Json:
-    """The file appears, or is replaced, only with its last chunk."""
-    root.locate_entry(path)
-    location = root.locate(path)
-    draft = location.with_name(f".~{hashlib.sha256(location.name.encode()).hexdigest()[:12]}.upload")
-    with explained(f"save {path}"):
-        if is_first:
-            draft.unlink(missing_ok=True)
-        elif not draft.exists():
-            raise Conflict(f"The upload of {path} has not begun.")
-        disk.append_to_draft(draft, _decoded(model), like=location)
-        if is_last:
-            disk.publish(draft, location)
-        return describe(path, location if is_last else draft)
-
-
-def create_untitled(root: Root, folder: str, kind: str | None, extension: str) -> str:
+def create_untitled(root: Root, notary: Notary, folder: str, kind: str | None, extension: str) -> str:
     extension = "." + extension.lstrip(".") if extension else ""
     kind = kind or ("notebook" if extension == ".ipynb" else "file")
     if kind not in _UNTITLED or re.search(r"[/\0\ud800-\udfff]", extension):
         raise BadInput('"type" must be notebook, file or directory, and "ext" an extension')
-    stem, separator = _UNTITLED[kind]
     extension = {"notebook": ".ipynb", "directory": ""}.get(kind, extension)
-    path = free_path(root, folder, stem, separator, extension)
-    save(root, path, {"type": kind, "format": "text", "content": ipynb.empty() if kind == "notebook" else ""})
-    return path
+    parent = root.locate(folder)
+    names = drafts.numbered(parent, *_UNTITLED[kind], extension)
+    with explained(f"write in {folder or 'the root'}"):
+        if kind == "directory":
+            return posixpath.join(folder, _new_folder(root, names).name)
+        with Draft(root, parent / ".new") as draft:
+            if kind == "notebook":
+                notary.sign(ipynb.empty(), encoder := Encoder())
+                draft.append(encoder.file_bytes(ipynb.empty()))
+            return posixpath.join(folder, draft.publish_as_new(names).name)
 
 
 def copy(root: Root, source: str, folder: str) -> str:
     stem, extension = posixpath.splitext(posixpath.basename(source))
-    original = root.locate(source)
-    path = free_path(root, folder, re.sub(r"-Copy\d*$", "", stem), "-Copy", extension)
-    with explained(f"copy {source}"):
+    original, parent = root.locate(source), root.locate(folder)
+    names = drafts.numbered(parent, re.sub(r"-Copy\d*$", "", stem), "-Copy", extension)
+    with explained(f"copy {source} to {folder or 'the root'}"):
         if not original.is_dir():
-            disk.copy(original, root.locate(path))
-        elif root.locate(folder).is_relative_to(original):
+            with drafts.copy_of(root, original, parent / ".new") as draft:
+                made = draft.publish_as_new(names)
+        elif parent.is_relative_to(original):
             raise BadInput("A folder cannot be copied into itself.")
         else:
-            shutil.copytree(original, root.locate(path), symlinks=True)
-    return path
+            made = _new_folder(root, names)
+            shutil.copytree(original, made, symlinks=True, ignore=_DRAFTS, dirs_exist_ok=True)
+    return posixpath.join(folder, made.name)
 
 
 def rename(root: Root, old: str, new: str) -> None:
     source, target = root.locate_entry(old), root.locate_entry(new)
+    # Where case does not count, a file may be renamed to another case of its own name.
+    is_recased = old.lower() == new.lower() and root.stamp_if_there(old) == root.stamp_if_there(new)
     with explained(f"rename {old} to {new}"):
-        # Where case does not count, a file may be renamed to another case of its own name.
-        is_recased = old.lower() == new.lower() and target.exists() and source.samefile(target)
-        if os.path.lexists(target) and not is_recased:
-            raise Conflict(f"{new} already exists.")
-        source.rename(target)
+        try:
+            root.disk.rename(source, target, Rename.REPLACING if is_recased else Rename.EXCLUSIVE)
+        except FileExistsError:
+            raise Conflict(f"{new} already exists.") from None
+    with suppress(OSError):
+        root.disk.sync_folder(target.parent)
     checkpoints.follow_rename(root, old, new)
 
 
 def delete(root: Root, path: str) -> None:
-    from send2trash import send2trash
-
     location = root.locate_entry(path)
     with explained(f"delete {path}"):
-        is_folder = stat.S_ISDIR(location.lstat().st_mode)
-        try:
-            if location.is_symlink():
-                location.unlink()
-            else:
-                send2trash(location)
-        except OSError:  # There is no trash here. A folder with anything in it is then too much to lose.
-            if is_folder and os.listdir(location) == [checkpoints.FOLDER]:
-                shutil.rmtree(location / checkpoints.FOLDER)
-            (location.rmdir if is_folder else location.unlink)()
+        root.disk.trash(location)
+    with suppress(OSError):
+        root.disk.sync_folder(location.parent)
     with suppress(Refusal):
         checkpoints.delete(root, path)
 
 
-def trust_notebook(root: Root, path: str) -> None:
+def read_bytes(root: Root, path: str) -> bytes:
     with explained(f"read {path}"):
-        trust.sign_if_trusted(marks.with_marks(ipynb.parse(disk.read(root.locate(path)), path), True))
+        return root.read(root.locate(path))
+
+
+def trust_notebook(root: Root, notary: Notary, path: str) -> None:
+    notary.sign(ipynb.parse(read_bytes(root, path), path), Encoder())
+
+
+def is_folder(root: Root, path: str) -> bool:
+    return os.path.isdir(root.locate(path))
 
 
 def regular_file(root: Root, path: str) -> Path:
     with explained(f"read {path}"):
         location = root.locate(path)
-        if not stat.S_ISREG(location.stat().st_mode):
-            raise BadInput(f"{path} is not a regular file.")
+        root.regular_file(location)
         location.open("rb").close()
     return location
 
@@ -206,14 +199,30 @@ def served_as(root: Root, named: str) -> str | None:
     return None
 
 
-def free_path(root: Root, folder: str, stem: str, separator: str, extension: str) -> str:
-    with explained(f"write in {folder or 'the root'}"):
-        taken = set(os.listdir(root.locate(folder)))
-    names = (f"{stem}{separator}{n}{extension}" if n else stem + extension for n in itertools.count())
-    return posixpath.join(folder, next(name for name in names if name not in taken))
+def decoded(model: Json) -> bytes:
+    content, encoding = jsontext.required(model, "content", str), model.get("format")
+    if encoding not in ("text", "base64"):
+        raise BadInput('A file\'s "format" must be text or base64')
+    try:
+        return (
+            content.encode()
+            if encoding == "text"
+            else base64.b64decode("".join(content.split()), validate=True)
+        )
+    except ValueError as error:
+        raise BadInput(f"The content is not valid {encoding}: {error}") from None
+
+
+def _new_folder(root: Root, locations: Iterable[Path]) -> Path:
+    for location in locations:
+        with suppress(FileExistsError):
+            root.disk.make_folder(location)
+            return location
+    raise AssertionError("the names never run out")
 
 
 def _listing(root: Root, path: str, location: Path) -> list[Json]:
+    drafts.tidy(root, location, os.listdir(location))
     models = []
     for entry in sorted(os.scandir(location), key=lambda entry: entry.name):
         with suppress(OSError, Refusal, ValueError):  # A broken link, one that leads out, or an absurd date.
@@ -232,17 +241,3 @@ def _file_content(path: str, data: bytes, wanted_format: str | None, mimetype: s
                 raise BadInput(f"{path} is not UTF-8 text.") from None
     content = base64.b64encode(data).decode()
     return {"content": content, "format": "base64", "mimetype": mimetype or "application/octet-stream"}
-
-
-def _decoded(model: Json) -> bytes:
-    content, encoding = jsontext.required(model, "content", str), model.get("format")
-    if encoding not in ("text", "base64"):
-        raise BadInput('A file\'s "format" must be text or base64')
-    try:
-        return (
-            content.encode()
-            if encoding == "text"
-            else base64.b64decode("".join(content.split()), validate=True)
-        )
-    except ValueError as error:
-        raise BadInput(f"The content is not valid {encoding}: {error}") from None

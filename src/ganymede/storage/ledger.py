@@ -4,21 +4,20 @@ Its format is SCHEMA, and its version is SQLite's user_version. A process that h
 lock on a file named in their `owner`, so a run whose owner's lock is free was interrupted.
 """
 
-import fcntl
 import json
 import os
 import secrets
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import IO
 
 from ganymede.errors import Conflict, Fault, NoSpace, NotFound
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import timestamp
-from ganymede.storage.disk import explained
+from ganymede.storage.disk import HeldFile, explained
+from ganymede.storage.os_disk import OsDisk
 
 FORMAT = 1
 LOCK_WAIT_SECS = 30
@@ -57,14 +56,14 @@ class Ledger:
         self._folder = state_dir / "runs"
         self._prefix = "" if root is None else os.path.join(root, "")
         self._owner = secrets.token_hex(8)
-        self._lock: IO[bytes] | None = None
+        self._lock: HeldFile | None = None
+        self._disk = OsDisk()
         self.path = self._folder / "ledger.sqlite3"
 
     def add(self, run_id: str, path: str, source_sha256: str, kernel: str, params: Json, copy: bytes) -> None:
         with self._open() as db:
             if not self._lock:
-                self._lock = (self._folder / f"{self._owner}.lock").open("wb")
-                fcntl.flock(self._lock, fcntl.LOCK_EX)
+                self._lock = self._disk.create(self._folder / f"{self._owner}.lock", None)
             db.execute(
                 "INSERT INTO runs (id, location, source_sha256, kernel, status, params, created, owner)"
                 " VALUES (?, ?, ?, ?, 'queued', ?, ?, ?)",
@@ -123,7 +122,7 @@ class Ledger:
 
     def close(self) -> None:
         if self._lock:
-            Path(self._lock.name).unlink(missing_ok=True)
+            self._disk.remove(self._folder / f"{self._owner}.lock")
             self._lock.close()
 
     @contextmanager
@@ -157,14 +156,15 @@ class Ledger:
             )
 
     def _mark_interrupted(self, db: sqlite3.Connection) -> None:
-        for (owner,) in db.execute("SELECT DISTINCT owner FROM runs WHERE owner IS NOT NULL").fetchall():
-            lock = self._folder / f"{owner}.lock"
-            with suppress(BlockingIOError):
-                with suppress(FileNotFoundError), lock.open("rb") as file:
-                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                db.execute("UPDATE runs SET status = 'interrupted', owner = NULL WHERE owner = ?", (owner,))
-                db.commit()
-                lock.unlink(missing_ok=True)
+        owners = {owner for (owner,) in db.execute("SELECT DISTINCT owner FROM runs WHERE owner IS NOT NULL")}
+        for owner in owners | {lock.stem for lock in self._folder.glob("*.lock")}:
+            with self._disk.unheld(lock := self._folder / f"{owner}.lock") as is_unheld:
+                if is_unheld:
+                    db.execute(
+                        "UPDATE runs SET status = 'interrupted', owner = NULL WHERE owner = ?", (owner,)
+                    )
+                    db.commit()
+                    self._disk.remove(lock)
 
     def _row(self, db: sqlite3.Connection, run_id: str) -> sqlite3.Row:
         query = f"SELECT * FROM runs WHERE id = :id AND {_UNDER}"

@@ -1,56 +1,117 @@
-"""Whether a notebook's outputs may run script, by nbformat's notary, which other Jupyter tools share.
+"""Whether a notebook's outputs may run script. The file never says: a signature of it stands for that.
 
-In memory, each code cell carries `metadata.trusted`. The file never does: its signature stands for it.
+The secret and the signatures are nbformat's notary's, which other Jupyter tools share. nbformat itself is
+slow to load, and needs compiled modules.
 """
 
+import base64
+import hashlib
+import hmac
 import logging
 import secrets
 import sqlite3
-import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 from jupyter_core.paths import jupyter_data_dir
 
-from ganymede.notebooks import ipynb
-from ganymede.notebooks.marks import with_marks
+from ganymede.notebooks import marks
+from ganymede.notebooks.encoding import Encoder
 from ganymede.protocol.jsontext import Json
+from ganymede.storage.drafts import Draft, Overtaken
+from ganymede.storage.os_disk import OsDisk
+from ganymede.storage.root import Root
 
 logger = logging.getLogger(__name__)
 
-_creating_secret = threading.Lock()
+SIGNATURES_KEPT = 65_535
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS nbsignatures
+    (id integer PRIMARY KEY AUTOINCREMENT, algorithm text, signature text, path text, last_seen timestamp);
+CREATE INDEX IF NOT EXISTS algosig ON nbsignatures (algorithm, signature);
+"""
 
 
-def marked(notebook: Json) -> Json:
+class Notary(Protocol):
+    def is_signed(self, notebook: Json, encoder: Encoder) -> bool: ...
+
+    def sign(self, notebook: Json, encoder: Encoder) -> None: ...
+
+
+def marked(notary: Notary, notebook: Json) -> Json:
     """Marks that came in the file itself count for nothing."""
-    is_signed = False
-    with _notary() as notary:
-        is_signed = notary.check_signature(ipynb.as_stored(notebook))
-    return with_marks(notebook, is_signed)
+    return marks.with_marks(notebook, notary.is_signed(notebook, Encoder()))
 
 
-def sign_if_trusted(notebook: Json) -> None:
-    import nbformat
-
-    with _notary() as notary:
-        if notary.check_cells(nbformat.from_dict(notebook)):
-            notary.sign(ipynb.as_stored(notebook))
+def sign_if_trusted(notary: Notary, notebook: Json, encoder: Encoder) -> None:
+    if marks.may_sign(notebook):
+        notary.sign(notebook, encoder)
 
 
-@contextmanager
-def _notary() -> Iterator[Any]:
-    """A notary that fails leaves the notebook untrusted, and still open to read and save."""
-    from nbformat.sign import NotebookNotary
+class JupyterNotary:
+    """One that fails leaves the notebook untrusted, and still open to read and save."""
 
-    try:
-        Path(jupyter_data_dir()).mkdir(parents=True, exist_ok=True)
-        with _creating_secret:
-            notary: Any = NotebookNotary(data_dir=jupyter_data_dir())
-            notary.secret  # noqa: B018
-    except (OSError, sqlite3.Error) as error:
-        logger.warning("Notebooks cannot be trusted: %s", error)
-        notary = NotebookNotary(data_dir="", secret=secrets.token_bytes())
-    with closing(notary.store), suppress(UnicodeEncodeError, sqlite3.Error):
-        yield notary
+    def is_signed(self, notebook: Json, encoder: Encoder) -> bool:
+        with self._open() as (db, secret):
+            return bool(db and _renew(db, _signature(secret, notebook, encoder)))
+
+    def sign(self, notebook: Json, encoder: Encoder) -> None:
+        with self._open() as (db, secret):
+            if not db or _renew(db, signature := _signature(secret, notebook, encoder)):
+                return
+            with suppress(sqlite3.Error), db:
+                insert = "INSERT INTO nbsignatures (algorithm, signature, last_seen) VALUES ('sha256', ?, ?)"
+                if (db.execute(insert, (signature, _now())).lastrowid or 0) % 1024 == 0:
+                    oldest = "SELECT id FROM nbsignatures ORDER BY last_seen DESC LIMIT -1 OFFSET ?"
+                    db.execute(f"DELETE FROM nbsignatures WHERE id IN ({oldest})", (SIGNATURES_KEPT,))
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[sqlite3.Connection | None, bytes]]:
+        db: sqlite3.Connection | None
+        with ExitStack() as stack:
+            try:
+                folder = Path(jupyter_data_dir())
+                folder.mkdir(parents=True, exist_ok=True)
+                secret = _secret(folder / "notebook_secret")
+                db = stack.enter_context(closing(sqlite3.connect(folder / "nbsignatures.db")))
+                db.executescript(_SCHEMA)
+            except (OSError, RuntimeError, sqlite3.Error) as error:
+                logger.warning("Notebooks cannot be trusted: %s", error)
+                db, secret = None, b""
+            yield db, secret
+
+
+def _secret(location: Path) -> bytes:
+    """It is made whole or not at all: anyone could sign with an empty one."""
+    if not location.exists():
+        with suppress(Overtaken), Draft(Root(location.parent, OsDisk()), location) as draft:
+            draft.location.chmod(0o600)
+            draft.append(base64.encodebytes(secrets.token_bytes(1024)))
+            draft.publish_as_new([location])
+    return location.read_bytes()
+
+
+def _signature(secret: bytes, notebook: Json, encoder: Encoder) -> str:
+    signature = hmac.new(secret, digestmod=hashlib.sha256)
+    for piece in encoder.signed_bytes(notebook):
+        signature.update(piece)
+    return signature.hexdigest()
+
+
+def _renew(db: sqlite3.Connection, signature: str) -> bool:
+    """Whether it is known. The least recently seen are the first to be forgotten."""
+    found = None
+    with suppress(sqlite3.Error), db:
+        query = "SELECT id, last_seen FROM nbsignatures WHERE algorithm = 'sha256' AND signature = ?"
+        found = db.execute(query, (signature,)).fetchone()
+        if found and str(found[1])[:10] != _now()[:10]:
+            db.execute("UPDATE nbsignatures SET last_seen = ? WHERE id = ?", (_now(), found[0]))
+    return found is not None
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat()

@@ -1,20 +1,28 @@
-"""Where work is handed in. It starts a kernel's executor on first use, and keeps jobs for polling."""
+"""Where work is handed in. It starts a kernel's executor on first use, and keeps jobs for polling.
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+Its child tasks wait for notebooks and executors, and change its tables only by mail.
+"""
+
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Literal
+from functools import partial
+from typing import assert_never
 
 import trio
 from attrs import evolve, frozen
 
-from ganymede.actors.execution.executor import AnswerPrompt, Cancel, Enqueue, Executor
-from ganymede.actors.execution.job import Job, Lease, Order, PlainLease
+from ganymede.actors.execution import executor as e
+from ganymede.actors.execution import handle as h
+from ganymede.actors.execution.job import Job
+from ganymede.actors.execution.notebook import ScratchNotebook
 from ganymede.actors.kernel.handle import KernelHandle
-from ganymede.actors.restore.actor import Plans
+from ganymede.actors.restore.handle import Restore
+from ganymede.actors.rooms.handle import FileId, Rooms
 from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.spawn import answer_later, spawn
 from ganymede.errors import BadInput, NotFound
 from ganymede.notebooks import ipynb
-from ganymede.notebooks.cells import CodeCell, PlainSheet
+from ganymede.notebooks.cells import CodeCell, code_cells
 from ganymede.notebooks.plan import Plan, review
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Author
@@ -22,157 +30,97 @@ from ganymede.protocol.message import Author
 ENDED_JOBS_KEPT = 2000
 ENDED_BYTES_KEPT = 256 * 2**20
 
-Selection = Sequence[str] | Literal["all", "executed"]
+
+@frozen
+class _ExecutorOf(Ask[Mailbox[e.Mail]]):
+    kernel: KernelHandle
 
 
 @frozen
-class _Turn(Ask[object]):
-    action: Callable[[], object]
+class _ExecutorEnded:
+    kernel_id: str
 
 
-class Desk:
-    """Its public methods are its handle. They wait for notebooks and executors in the caller's own task."""
+@frozen
+class _Accepted(Ask[None]):
+    kernel_id: str
+    job: Job
 
-    def __init__(self, author: Author, plans: Plans, lease: Callable[[str], Awaitable[Lease]]) -> None:
+
+@frozen
+class _JobEnded:
+    job: Job
+
+
+_Mail = h.ToExecution | _ExecutorOf | _ExecutorEnded | _Accepted | _JobEnded
+
+
+class ExecutionActor:
+    def __init__(self, author: Author, restore: Restore, rooms: Rooms) -> None:
         self._author = author
-        self._plans = plans
-        self._lease = lease
-        self._mailbox = Mailbox[_Turn]()
-        self._executors: dict[str, Executor] = {}
+        self._restore = restore
+        self._rooms = rooms
+        self._mailbox = Mailbox[_Mail]()
+        self._executors: dict[str, Mailbox[e.Mail]] = {}
         self._jobs: dict[str, tuple[str, Job]] = {}
         self._ended_sizes: dict[str, int] = {}
         self._ended_bytes = 0
+        self.handle = h.Execution(self._mailbox)
 
     async def live(self) -> None:
-        async def take_turn(turn: _Turn) -> None:
-            turn.answer.give(turn.action())
-
         async with trio.open_nursery() as self._nursery:
-            await self._mailbox.serve(take_turn)
+            await self._mailbox.serve(self._on_mail)
 
-    async def run_code(self, kernel: KernelHandle, code: str) -> Job:
-        sheet = PlainSheet(ipynb.empty() | {"cells": [ipynb.new_cell("code", "code", code)]})
-        return await self.run(kernel, Order(PlainLease(sheet), sheet.code_cells(), is_batch=False))
+    async def _on_mail(self, mail: _Mail) -> None:
+        match mail:
+            case h.RunCode() | h.RunCells() | h.RunOrder() | h.RunRestore():
+                answer_later(self._nursery, mail.answer, partial(self._submit, mail))
+            case h.ReviewRestore():
+                answer_later(self._nursery, mail.answer, partial(self._review, mail.path))
+            case h.ListJobs():
+                jobs = (job for owner, job in self._jobs.values() if mail.kernel_id in (None, owner))
+                mail.answer.give([job.handle for job in jobs if not job.done.is_set()])
+            case h.ReadJob():
+                answer_later(
+                    self._nursery, mail.answer, partial(_read, self._find(mail.kernel_id, mail.job_id))
+                )
+            case h.CancelJob():
+                job = self._find(mail.kernel_id, mail.job_id)
+                answer_later(
+                    self._nursery, mail.answer, partial(_cancel, self._executors.get(mail.kernel_id), job)
+                )
+            case h.AnswerPrompt():
+                ask = partial(self._executor_of(mail.kernel).ask, e.AnswerPrompt(mail.value))
+                answer_later(self._nursery, mail.answer, ask)
+            case _ExecutorOf():
+                mail.answer.give(self._executor_of(mail.kernel))
+            case _ExecutorEnded():
+                del self._executors[mail.kernel_id]
+            case _Accepted():
+                self._jobs[mail.job.id] = mail.kernel_id, mail.job
+                spawn(self._nursery, "A job's watch", partial(self._watch_job, mail.job))
+                mail.answer.give(None)
+            case _JobEnded():
+                self._retire(mail.job)
+            case _:
+                assert_never(mail)
 
-    async def run_cell(self, kernel: KernelHandle, path: str, cell_id: str, code: str | None = None) -> Job:
-        def order(lease: Lease, cells: list[CodeCell]) -> Order:
-            (cell,) = _select(cells, [cell_id])
-            return Order(lease, [cell if code is None else CodeCell(cell.id, code)], is_batch=False)
-
-        return await self._run_in(kernel, path, order)
-
-    async def run_cells(
-        self, kernel: KernelHandle, path: str, selection: Selection, sources: Mapping[str, str] | None = None
-    ) -> Job:
-        """`sources` are from a client whose latest edits may not have reached the room."""
-
-        def order(lease: Lease, cells: list[CodeCell]) -> Order:
-            latest = [evolve(cell, source=(sources or {}).get(cell.id, cell.source)) for cell in cells]
-            return Order(lease, _select(latest, selection))
-
-        return await self._run_in(kernel, path, order)
-
-    async def review_restore(self, path: str | None) -> Json:
-        plan, cells = await self._plans.find(path) if path else Plan(), []
-        if path and plan.cells:
-            with suppress(NotFound):
-                lease = await self._lease(path)
-                try:
-                    cells = await lease.edit(lambda sheet: sheet.code_cells())
-                finally:
-                    await lease.release()
-        return {"path": path} | review(plan, cells)
-
-    async def restore(self, kernel: KernelHandle, chosen: Sequence[str] | None = None) -> Job:
-        if not (path := kernel.snapshot().notebook):
-            raise BadInput("This kernel has no notebook to restore.")
-        epoch = (
-            kernel.snapshot().epoch
-        )  # Read first: a loss from here on must abort, for it changes the plan.
-        plan = await self._plans.find(path)
-
-        def order(lease: Lease, cells: list[CodeCell]) -> Order:
-            planned = [cell["id"] for cell in review(plan, cells)["cells"]]
-            return Order(lease, _select(cells, planned if chosen is None else chosen), restores=plan)
-
-        await kernel.demand()
-        return await self._run_in(kernel, path, order, epoch)
-
-    async def dismiss_restore(self, path: str) -> None:
-        await self._plans.end(path)
-
-    async def run(self, kernel: KernelHandle, order: Order, epoch: int | None = None) -> Job:
-        job = Job(self._author.new_id(), order, kernel.snapshot().epoch if epoch is None else epoch)
-        with trio.CancelScope(shield=True):
-            try:
-                await (await self._executor(kernel)).mailbox.ask(Enqueue(job))
-            except BaseException:
-                await order.lease.release()
-                raise
-            await self._mailbox.ask(_Turn(lambda: self._keep(kernel.id, job)))
-        return job
-
-    def find(self, kernel_id: str, job_id: str) -> Job:
+    def _find(self, kernel_id: str, job_id: str) -> Job:
         owner, job = self._jobs.get(job_id, (None, None))
         if not job or owner != kernel_id:
             raise NotFound(f"Request does not exist: {job_id}")
         return job
 
-    def unfinished(self, kernel_id: str | None = None) -> list[Job]:
-        return [
-            job for owner, job in self._jobs.values() if kernel_id in (None, owner) and not job.done.is_set()
-        ]
-
-    async def cancel(self, kernel_id: str, job: Job) -> None:
-        if executor := self._executors.get(kernel_id):
-            with suppress(NotFound):
-                await executor.mailbox.ask(Cancel(job))
-
-    async def answer_prompt(self, kernel: KernelHandle, value: str) -> None:
-        await (await self._executor(kernel)).mailbox.ask(AnswerPrompt(value))
-
-    async def drain(self) -> None:
-        """Once the kernels are gone: waits for their last outputs to be written."""
-        for job in self.unfinished():
-            await job.done.wait()
-
-    async def _run_in(
-        self,
-        kernel: KernelHandle,
-        path: str,
-        order: Callable[[Lease, list[CodeCell]], Order],
-        epoch: int | None = None,
-    ) -> Job:
-        lease = await self._lease(path)
-        try:
-            ordered = order(lease, await lease.edit(lambda sheet: sheet.code_cells()))
-        except BaseException:
-            await lease.release()
-            raise
-        return await self.run(kernel, ordered, epoch)
-
-    async def _executor(self, kernel: KernelHandle) -> Executor:
-        def find_or_start() -> Executor:
-            if kernel.id not in self._executors:
-                self._executors[kernel.id] = Executor(kernel, self._author, self._plans)
-                self._nursery.start_soon(self._watch_executor, kernel.id)
-            return self._executors[kernel.id]
-
-        executor = await self._mailbox.ask(_Turn(find_or_start))
-        assert isinstance(executor, Executor)
-        return executor
-
-    async def _watch_executor(self, kernel_id: str) -> None:
-        await self._executors[kernel_id].live()
-        await self._mailbox.tell(_Turn(lambda: self._executors.pop(kernel_id)))
-
-    def _keep(self, kernel_id: str, job: Job) -> None:
-        self._jobs[job.id] = kernel_id, job
-        self._nursery.start_soon(self._watch_job, job)
-
-    async def _watch_job(self, job: Job) -> None:
-        await job.done.wait()
-        await self._mailbox.tell(_Turn(lambda: self._retire(job)))
+    def _executor_of(self, kernel: KernelHandle) -> Mailbox[e.Mail]:
+        if kernel.id not in self._executors:
+            executor = e.Executor(kernel, self._author, self._restore)
+            self._executors[kernel.id] = executor.mailbox
+            spawn(
+                self._nursery,
+                f"The executor of kernel {kernel.id}",
+                partial(self._watch_executor, executor, kernel.id),
+            )
+        return self._executors[kernel.id]
 
     def _retire(self, job: Job) -> None:
         self._ended_sizes[job.id] = job.output_bytes + sum(len(cell.source) for cell in job.order.cells)
@@ -182,8 +130,93 @@ class Desk:
             self._ended_bytes -= self._ended_sizes.pop(oldest)
             del self._jobs[oldest]
 
+    # Child tasks
 
-def _select(cells: list[CodeCell], selection: Selection) -> list[CodeCell]:
+    async def _watch_executor(self, executor: e.Executor, kernel_id: str) -> None:
+        try:
+            await executor.live()
+        finally:
+            await self._mailbox.tell(_ExecutorEnded(kernel_id))
+
+    async def _watch_job(self, job: Job) -> None:
+        await job.done.wait()
+        await self._mailbox.tell(_JobEnded(job))
+
+    async def _submit(self, mail: h.Submission) -> h.JobHandle:
+        # A Restore reads it first: a loss from here on changes the plan, and so must abort it.
+        kernel, epoch = mail.kernel, mail.kernel.snapshot().epoch
+        order = await self._order_for(mail)
+        job = Job(self._author.new_id(), order, epoch if order.restores else kernel.snapshot().epoch)
+        try:
+            await (await self._mailbox.ask(_ExecutorOf(kernel))).ask(e.Enqueue(job))
+        except BaseException:
+            await order.notebook.release()
+            raise
+        await self._mailbox.ask(_Accepted(kernel.id, job))
+        return job.handle
+
+    async def _order_for(self, mail: h.Submission) -> h.Order:
+        match mail:
+            case h.RunOrder():
+                return mail.order
+            case h.RunCode():
+                cell = ipynb.new_cell("code", "code", mail.code)
+                return h.Order(
+                    ScratchNotebook(ipynb.empty() | {"cells": [cell]}), code_cells([cell]), is_batch=False
+                )
+            case h.RunCells():
+                order = await self._order_in(mail.file, mail.selection, mail.sources)
+                return evolve(order, is_batch=mail.is_batch)
+            case h.RunRestore():
+                if not (path := mail.kernel.snapshot().notebook):
+                    raise BadInput("This kernel has no notebook to restore.")
+                plan = await self._restore.find(path)
+                await mail.kernel.demand()
+                return evolve(
+                    await self._order_in(path, plan if mail.chosen is None else mail.chosen, {}),
+                    restores=plan,
+                )
+            case _:
+                assert_never(mail)
+
+    async def _order_in(
+        self, file: str | FileId, wanted: h.Selection | Plan, sources: Mapping[str, str]
+    ) -> h.Order:
+        lease = await self._rooms.lease("notebook", file)
+        try:
+            found = code_cells(await lease.cells(None if isinstance(wanted, str | Plan) else wanted))
+            cells = [evolve(cell, source=sources[cell.id]) if cell.id in sources else cell for cell in found]
+            selection = (
+                [cell["id"] for cell in review(wanted, cells)["cells"]]
+                if isinstance(wanted, Plan)
+                else wanted
+            )
+            return h.Order(lease, _select(cells, selection))
+        except BaseException:
+            await lease.release()
+            raise
+
+    async def _review(self, path: str | None) -> Json:
+        plan, cells = await self._restore.find(path) if path else Plan(), []
+        if path and plan.cells:
+            with suppress(NotFound):
+                async with self._rooms.leased("notebook", path) as lease:
+                    cells = code_cells(await lease.cells([cell.id for cell in plan.cells]))
+        return {"path": path} | review(plan, cells)
+
+
+async def _read(job: Job) -> tuple[h.JobSnapshot, list[Json]]:
+    so_far = await job.outputs_in_notebook() if job.current else []
+    return job.snapshot(), job.outputs or so_far
+
+
+async def _cancel(executor: Mailbox[e.Mail] | None, job: Job) -> None:
+    if executor:
+        with suppress(NotFound):
+            await executor.ask(e.Cancel(job))
+
+
+def _select(cells: list[CodeCell], selection: h.Selection) -> list[CodeCell]:
     if selection == "all":
         return [cell for cell in cells if cell.source.strip()]
     if selection == "executed":

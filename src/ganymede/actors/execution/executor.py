@@ -5,30 +5,28 @@ new epoch, and the kernel aborts requests from an older one. So even one that fa
 stops the batch and all that is queued behind it.
 """
 
-import logging
 from collections import Counter, deque
 from contextlib import suppress
-from functools import partial
 from typing import assert_never
 
 import trio
 from attrs import define, frozen
 
-from ganymede.actors.execution.job import Job, Status
+from ganymede.actors.execution.handle import Status
+from ganymede.actors.execution.job import Job
 from ganymede.actors.execution.output_widgets import OutputWidgets
 from ganymede.actors.execution.output_writer import CELL_OUTPUT_LIMIT, OutputWriter, Target
 from ganymede.actors.kernel.handle import KernelHandle
 from ganymede.actors.kernel.relay.backlog import Reader
 from ganymede.actors.kernel.relay.requests import Origin
-from ganymede.actors.restore.actor import Plans
+from ganymede.actors.restore.handle import Restore
 from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.spawn import contain
 from ganymede.errors import Conflict, NotFound, Refusal, Unavailable
-from ganymede.notebooks.cells import Sheet
+from ganymede.notebooks.edits import Mark, SetCount
 from ganymede.notebooks.outputs import OUTPUT_TYPES, output_from
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Author, Message
-
-logger = logging.getLogger(__name__)
 
 JOBS_QUEUED = 10_000
 
@@ -68,16 +66,18 @@ class _Execution:
 
 
 class Executor:
-    def __init__(self, kernel: KernelHandle, author: Author, plans: Plans) -> None:
+    def __init__(self, kernel: KernelHandle, author: Author, restore: Restore) -> None:
         self.mailbox = Mailbox[Mail]()
         self._kernel = kernel
         self._author = author
-        self._plans = plans
+        self._restore = restore
         self._name = author.new_id()
         self._jobs: deque[Job] = deque()
         self._execution: _Execution | None = None
         self._writer = OutputWriter()
         self._widgets = OutputWidgets(CELL_OUTPUT_LIMIT)
+        self._ended: list[tuple[Job, Status, bool]] = []
+        """Jobs whose last edits are yet to be written, and whether each must then save."""
         self._marks: Counter[tuple[object, str]] = Counter()
         self._marked: dict[Job, dict[int, tuple[object, str]]] = {}
 
@@ -92,11 +92,11 @@ class Executor:
                         pass
             except* NotFound:
                 pass
-            except* Exception:
-                logger.exception("The executor of kernel %s failed", self._kernel.id)
+            except* BaseException as error:
+                contain(error, f"The executor of kernel {self._kernel.id}")
             self.mailbox.close(NotFound(f"Kernel {self._kernel.id} is dead."))
             self._abort(list(self._jobs))
-            await self._writer.flush()
+            await self._flush()
 
     async def _listen(self, reader: Reader) -> None:
         while messages := await reader.take():
@@ -126,7 +126,7 @@ class Executor:
             mail.answer.refuse(refusal)
         while self._jobs and not self._execution:
             await self._advance(self._jobs[0])
-        await self._writer.flush()
+        await self._flush()
         mail.answer.give(None)
         return True
 
@@ -136,7 +136,7 @@ class Executor:
         if len(self._jobs) >= JOBS_QUEUED:
             raise Unavailable(f"This kernel has {JOBS_QUEUED} requests queued.")
         self._jobs.append(job)
-        place = job.order.lease.path or job.id
+        place = job.order.notebook.key
         self._marked[job] = {position: (place, cell.id) for position, cell in enumerate(job.order.cells)}
         self._marks.update(self._marked[job].values())
         for cell in job.order.cells:
@@ -163,21 +163,21 @@ class Executor:
         cell, order = job.order.cells[len(job.ran)], job.order
         options = {"silent": False, "store_history": True, "user_expressions": {}, "stop_on_error": False}
         content = {"code": cell.source, "allow_stdin": order.allow_stdin} | options
-        metadata = {"cellId": cell.id} if order.lease.path else None
+        metadata = {"cellId": cell.id} if order.notebook.path else None
         request = self._author.write(
             "shell", "execute_request", content, session=self._name, metadata=metadata
         )
         job.status, job.current, job.has_begun = "running", cell.id, False
-        self._execution = _Execution(Target(request.msg_id, order.lease, cell.id))
+        self._execution = _Execution(Target(request.msg_id, order.notebook, cell.id))
         await self._kernel.submit(
-            self._name, request, Origin(job.epoch, order.lease.path, order.restores is not None)
+            self._name, request, Origin(job.epoch, order.notebook.path, order.restores is not None)
         )
 
     async def _finish_cell(self, job: Job, execution: _Execution, reply: Json) -> None:
         self._execution = job.prompt = None
         cell_id, status = execution.target.cell_id, reply.get("status")
         if (count := execution.count) is not None:  # Only now: JupyterLab takes a count for the cell's end.
-            self._writer.change(job.order.lease, lambda sheet: sheet.set_count(cell_id, count))
+            self._writer.edit(job.order.notebook, SetCount(cell_id, count))
         self._take_payloads(job, execution.target, reply.get("payload"))
         self._unmark(job, len(job.ran))
         for update in self._widgets.take_updates():
@@ -214,10 +214,10 @@ class Executor:
         del self._marked[job]
         self._jobs.remove(job)
         job.current = job.prompt = None
-        self._writer.then(partial(self._conclude, job, status, must_save=not self._jobs or status != "ok"))
+        self._ended.append((job, status, not self._jobs or status != "ok"))
 
     def _mark(self, job: Job, cell_id: str, is_running: bool) -> None:
-        self._writer.change(job.order.lease, lambda sheet: sheet.mark(cell_id, is_running=is_running))
+        self._writer.edit(job.order.notebook, Mark(cell_id, is_running))
 
     def _unmark(self, job: Job, position: int) -> None:
         """A cell that is queued twice stays marked until both have ended."""
@@ -227,18 +227,22 @@ class Executor:
             del self._marks[key]
             self._mark(job, key[1], False)
 
-    async def _conclude(self, job: Job, status: Status, must_save: bool) -> None:
-        if job.order.restores and status == "ok":
-            await self._plans.fulfil(job.order.restores)
-        self._endings.start_soon(self._save_and_report, job, status, must_save)
+    async def _flush(self) -> None:
+        await self._writer.flush()
+        ended, self._ended = self._ended, []
+        for job, status, must_save in ended:
+            job.outputs = await job.outputs_in_notebook()
+            if job.order.restores and status == "ok":
+                await self._restore.fulfil(job.order.restores)
+            self._endings.start_soon(self._save_and_report, job, status, must_save)
 
     async def _save_and_report(self, job: Job, status: Status, must_save: bool) -> None:
         try:
             if must_save:
-                await job.order.lease.save()
+                await job.order.notebook.save()
         except Refusal as refusal:
             job.save_error = str(refusal)
-        await job.order.lease.release()
+        await job.order.notebook.release()
         job.status = status
         job.done.set()
 
@@ -247,7 +251,7 @@ class Executor:
         if not job or not job.prompt:
             raise Conflict("No cell that the server runs is waiting for input.")
         prompt, job.prompt = job.prompt, None
-        if self._execution and job.order.lease.path:
+        if self._execution and job.order.notebook.path:
             asked = prompt.read_content()
             echo = f"{asked.get('prompt', '')} {'········' if asked.get('password') else value}\n"
             self._writer.add(self._execution.target, "stream", {"name": "stdin", "text": echo}, len(echo))
@@ -301,8 +305,7 @@ class Executor:
         if execution.reply is not None and execution.is_idle:
             if not job.order.is_batch and target.has_begun:
                 job.output_bytes = target.size
-                self._writer.change(target.lease, partial(_copy_outputs, job, target.cell_id))
-            if target.lease.path is None and not job.order.is_batch:
+            if target.notebook.path is None and not job.order.is_batch:
                 self._writer.forget(target)
             await self._finish_cell(job, execution, execution.reply)
 
@@ -311,8 +314,3 @@ def _error_of(reply: Json) -> Json:
     error = output_from("error", reply)
     del error["output_type"]
     return error | {key: reply[key] for key in ("missing_capability",) if key in reply}
-
-
-def _copy_outputs(job: Job, cell_id: str, sheet: Sheet) -> None:
-    if (outputs := sheet.outputs(cell_id)) is not None:
-        job.outputs = outputs.read()

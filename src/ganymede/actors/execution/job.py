@@ -1,63 +1,12 @@
 """A request to run cells, and how far it has got."""
 
-from collections.abc import Callable, Sequence
-from typing import Literal, Protocol, TypeVar
-
 import trio
-from attrs import Factory, define, frozen
+from attrs import Factory, define
 
-from ganymede.notebooks.cells import CodeCell, PlainOutputs, PlainSheet, Sheet
-from ganymede.notebooks.plan import Plan
+from ganymede.actors.execution.handle import JobHandle, JobSnapshot, Order, Status
+from ganymede.errors import Refusal
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Message
-
-T = TypeVar("T")
-
-Status = Literal["queued", "running", "ok", "error", "aborted"]
-
-
-class Lease(Protocol):
-    """A notebook, held open."""
-
-    @property
-    def path(self) -> str | None: ...
-
-    async def edit(self, action: Callable[[Sheet], T]) -> T:
-        """Raises a Refusal once the notebook has closed."""
-
-    async def save(self) -> None: ...
-
-    async def release(self) -> None: ...
-
-
-@frozen(eq=False)
-class PlainLease:
-    """A notebook that is only in memory."""
-
-    sheet: PlainSheet
-    path: str | None = None
-
-    async def edit(self, action: Callable[[Sheet], T]) -> T:
-        return action(self.sheet)
-
-    async def save(self) -> None:
-        pass
-
-    async def release(self) -> None:
-        pass
-
-
-@frozen
-class Order:
-    """Whoever accepts it releases the lease."""
-
-    lease: Lease
-    cells: Sequence[CodeCell]
-    restores: Plan | None = None
-    is_batch: bool = True
-    allow_stdin: bool = True
-    tolerated: frozenset[str] = frozenset()
-    """Cells whose errors do not stop the rest."""
 
 
 @define(eq=False)
@@ -77,15 +26,41 @@ class Job:
     outputs: list[Json] = Factory(list)
     """Of a lone cell, once it has ended."""
     next_inputs: dict[str, Json] = Factory(dict)
-    """What %load and its like want put in or after a cell, by cell."""
     output_bytes: int = 0
     has_begun: bool = False
     save_error: str | None = None
     is_cancelled: bool = False
     done: trio.Event = Factory(trio.Event)
 
-    async def outputs_so_far(self) -> list[Json]:
-        """Of the cell that is running."""
-        if not (cell_id := self.current) or not self.has_begun:
+    @property
+    def handle(self) -> JobHandle:
+        return JobHandle(self.id, self.snapshot, self.done)
+
+    def snapshot(self) -> JobSnapshot:
+        return JobSnapshot(
+            id=self.id,
+            status=self.status,
+            path=self.order.notebook.path,
+            cells=self.order.cells,
+            is_batch=self.order.is_batch,
+            is_restore=self.order.restores is not None,
+            ran=tuple(self.ran),
+            current=self.current,
+            has_begun=self.has_begun,
+            failed=self.failed,
+            error=self.error,
+            execution_count=self.execution_count,
+            prompt=self.prompt,
+            next_inputs=dict(self.next_inputs),
+            save_error=self.save_error,
+        )
+
+    async def outputs_in_notebook(self) -> list[Json]:
+        """Of a lone cell that has begun."""
+        if self.order.is_batch or not self.has_begun:
             return []
-        return await self.order.lease.edit(lambda sheet: (sheet.outputs(cell_id) or PlainOutputs()).read())
+        try:
+            cells = await self.order.notebook.cells([self.order.cells[0].id])
+        except Refusal:
+            return []
+        return [output for cell in cells if cell["cell_type"] == "code" for output in cell["outputs"]]

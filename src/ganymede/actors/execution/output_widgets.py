@@ -6,8 +6,8 @@ kernel what the widget now holds; the kernel passes that on to every page.
 
 from attrs import Factory, define
 
-from ganymede.notebooks.cells import PlainOutputs
 from ganymede.notebooks.outputs import OutputArea
+from ganymede.notebooks.plain import PlainOutputs
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Message
 

@@ -1,19 +1,16 @@
-"""Writes a kernel's outputs into the cells that they belong to."""
+"""Turns a kernel's outputs into edits of the cells that they belong to."""
 
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 
 from attrs import Factory, define
 
-from ganymede.actors.execution.job import Lease
+from ganymede.actors.execution.notebook import Notebook
 from ganymede.errors import Refusal
-from ganymede.notebooks.cells import Sheet
-from ganymede.notebooks.outputs import OutputArea, display_id_of
+from ganymede.notebooks.edits import CELLS_REMEMBERED, AddOutput, Begin, Edit, UpdateDisplay
+from ganymede.notebooks.outputs import display_id_of
 from ganymede.protocol.jsontext import Json
 
 CELL_OUTPUT_LIMIT = 128 * 2**20
-CELLS_REMEMBERED = 10_000
 
 
 @define(eq=False)
@@ -21,28 +18,26 @@ class Target:
     """One execution of one cell. It takes output until the cell runs again, since threads print late."""
 
     request_id: str
-    lease: Lease
+    notebook: Notebook
     cell_id: str
-    area: OutputArea = Factory(OutputArea)
     has_begun: bool = False
     size: int = 0
     displays: dict[str, None] = Factory(dict)
 
     @property
     def key(self) -> tuple[object, str]:
-        return self.lease.path or self.request_id, self.cell_id
+        return self.notebook.key, self.cell_id
 
 
 class OutputWriter:
-    """Changes gather until `flush`, so that a batch of messages is one update to a room."""
+    """Edits gather until `flush`, so that a batch of messages is one update to a room."""
 
     def __init__(self) -> None:
         self.by_request: dict[str, Target] = {}
         self._by_cell: dict[object, Target] = {}
         self._by_display: dict[str, dict[Target, None]] = {}
-        self._changes: dict[Lease, list[Callable[[Sheet], None]]] = {}
-        self._sequels: list[Callable[[], Awaitable[None]]] = []
-        self._open_stream: tuple[Target, object, list[str]] | None = None
+        self._edits: dict[object, tuple[Notebook, list[Edit]]] = {}
+        self._open_stream: tuple[Target, Json, list[str]] | None = None
 
     def begin(self, target: Target) -> None:
         if target.has_begun:
@@ -53,7 +48,7 @@ class OutputWriter:
         self._by_cell[target.key] = self.by_request[target.request_id] = target
         if len(self.by_request) > CELLS_REMEMBERED:
             self.forget(next(iter(self.by_request.values())))
-        self.change(target.lease, lambda sheet: sheet.begin(target.cell_id))
+        self.edit(target.notebook, Begin(target.cell_id))
 
     def forget(self, target: Target) -> None:
         self.by_request.pop(target.request_id, None)
@@ -65,19 +60,13 @@ class OutputWriter:
                 del self._by_display[display_id]
         target.displays.clear()
 
-    def change(self, lease: Lease, change: Callable[[Sheet], None]) -> None:
-        self._open_stream = None
-        self._changes.setdefault(lease, []).append(change)
-
-    def then(self, sequel: Callable[[], Awaitable[None]]) -> None:
-        """To be called once the changes so far are in their notebooks."""
-        self._sequels.append(sequel)
+    def edit(self, notebook: Notebook, edit: Edit) -> None:
+        self._close_stream()
+        self._edits.setdefault(notebook.key, (notebook, []))[1].append(edit)
 
     def add(self, target: Target, msg_type: str, content: Json, size: int) -> None:
-        was_full, target.size = (
-            target.size > CELL_OUTPUT_LIMIT,
-            0 if msg_type == "clear_output" else target.size + size,
-        )
+        was_full = target.size > CELL_OUTPUT_LIMIT
+        target.size = 0 if msg_type == "clear_output" else target.size + size
         if target.size > CELL_OUTPUT_LIMIT and msg_type != "error":
             if was_full:
                 return
@@ -91,42 +80,30 @@ class OutputWriter:
         if display_id := display_id_of(content):
             self.update_display(content)
             target.displays[display_id] = self._by_display.setdefault(display_id, {})[target] = None
-        self.change(target.lease, partial(_add, target, msg_type, content))
+        self.edit(target.notebook, AddOutput(target.cell_id, msg_type, content))
 
     def update_display(self, content: Json) -> None:
         display_id = display_id_of(content) or ""
         for target in self._by_display.get(display_id, ()):
-            self.change(target.lease, partial(_update, target, display_id, content))
+            self.edit(target.notebook, UpdateDisplay(target.cell_id, display_id, content))
 
     async def flush(self) -> None:
-        changes, self._changes, self._open_stream = self._changes, {}, None
-        for lease, of_lease in changes.items():
+        self._close_stream()
+        gathered, self._edits = self._edits, {}
+        for notebook, edits in gathered.values():
             with suppress(Refusal):
-                await lease.edit(partial(_apply_all, of_lease))
-        sequels, self._sequels = self._sequels, []
-        for sequel in sequels:
-            await sequel()
+                await notebook.apply(edits)
 
     def _print(self, target: Target, content: Json) -> None:
-        if not self._open_stream or self._open_stream[:2] != (target, content.get("name")):
-            pieces: list[str] = []
-            self.change(
-                target.lease, lambda sheet: _add(target, "stream", content | {"text": "".join(pieces)}, sheet)
+        stream = self._open_stream
+        if not stream or stream[0] is not target or stream[1].get("name") != content.get("name"):
+            self._close_stream()
+            stream = self._open_stream = target, content, []
+        stream[2].append(content["text"])
+
+    def _close_stream(self) -> None:
+        if self._open_stream:
+            (target, content, pieces), self._open_stream = self._open_stream, None
+            self.edit(
+                target.notebook, AddOutput(target.cell_id, "stream", content | {"text": "".join(pieces)})
             )
-            self._open_stream = target, content.get("name"), pieces
-        self._open_stream[2].append(content["text"])
-
-
-def _apply_all(changes: list[Callable[[Sheet], None]], sheet: Sheet) -> None:
-    for change in changes:
-        change(sheet)
-
-
-def _add(target: Target, msg_type: str, content: Json, sheet: Sheet) -> None:
-    if (outputs := sheet.outputs(target.cell_id)) is not None:
-        target.area.add(outputs, msg_type, content)
-
-
-def _update(target: Target, display_id: str, content: Json, sheet: Sheet) -> None:
-    if (outputs := sheet.outputs(target.cell_id)) is not None:
-        target.area.update_display(outputs, display_id, content)

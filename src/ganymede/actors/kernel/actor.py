@@ -4,7 +4,6 @@ It awaits only its mailbox and the supervisor, which never waits on a kernel. Ea
 plain function, so nothing can come between its effects.
 """
 
-import logging
 import math
 from collections.abc import Awaitable, Callable
 from enum import Enum, auto
@@ -25,8 +24,10 @@ from ganymede.actors.kernel.relay.requests import Origin, Request
 from ganymede.actors.kernel.relay.server_messages import Failure, ServerMessages
 from ganymede.actors.kernel.run import RunTask
 from ganymede.actors.kernel.services import Services
+from ganymede.actors.restore.handle import RunOver
 from ganymede.actors.runtime.alarms import Alarms
 from ganymede.actors.runtime.mailbox import Mailbox
+from ganymede.actors.runtime.spawn import contain
 from ganymede.actors.supervisor import policy
 from ganymede.actors.supervisor.policy import Reason, Tally
 from ganymede.answer import Answer
@@ -34,8 +35,6 @@ from ganymede.errors import Conflict, NotFound
 from ganymede.protocol.kernelspec import Kernelspec
 from ganymede.protocol.message import Message
 from ganymede.seams import Dropped, Ending
-
-logger = logging.getLogger(__name__)
 
 PROBE_EVERY_SECS = 1.0
 PROBE_FOR_IOPUB_SECS = 0.01
@@ -95,8 +94,8 @@ class KernelActor:
                 self._fire(Event.START)
                 while self._phase is not Phase.DEAD:
                     await self._take_turn()
-        except Exception as error:
-            logger.exception("Kernel %s failed", self._id)
+        except BaseException as error:
+            contain(error, f"Kernel {self._id}")
             self._explain(Reason.EXITED, f"was ended by an error in the server: {error!r}")
             self._relay.settle(self._failure)
             previous, self._phase = self._phase, Phase.DEAD
@@ -149,7 +148,7 @@ class KernelActor:
                 self._on_end_run(mail)
             case m.Relocate():
                 if self._notebook and mail.notebook and mail.notebook != self._notebook:
-                    await self._services.plans.move(self._notebook, mail.notebook)
+                    await self._services.restore.move(self._notebook, mail.notebook)
                 self._place = m.Place(mail.folder, mail.notebook, self._place.env)
                 self._notebook = mail.notebook
             case _:
@@ -177,14 +176,12 @@ class KernelActor:
             return evolve(origin, notebook=None)
         return origin
 
-    async def _update_plans(self) -> None:
+    async def _report_history(self) -> None:
         """After a ready run has ended, and when a restart or shutdown is requested."""
-        chapters, plans = self._relay.journal.close(self._notebook), self._services.plans
-        if self._reason is Reason.REQUESTED:
-            for notebook in chapters:
-                await plans.end(notebook)
-        else:
-            await plans.add(chapters, self._id, str(self._reason), self._failure.text)
+        chapters = self._relay.journal.close(self._notebook)
+        await self._services.restore.note_end(
+            RunOver(self._id, str(self._reason), self._failure.text, chapters)
+        )
 
     def _live_task(self, run_number: int) -> RunTask | None:
         task = self._task
@@ -256,14 +253,14 @@ class KernelActor:
             self._explain(Reason.REQUESTED, "was restarted on request")
         self._fire(Event.RESTART)
         if self._reason is Reason.REQUESTED:
-            await self._update_plans()
+            await self._report_history()
 
     async def _shut_down(self) -> None:
         if self._phase is not Phase.STOPPING:
             self._explain(Reason.REQUESTED, "was shut down on request")
         self._fire(Event.SHUTDOWN)
         if self._reason is Reason.REQUESTED:
-            await self._update_plans()
+            await self._report_history()
 
     def _on_end_run(self, mail: m.EndRun) -> None:
         if not self._task:
@@ -279,7 +276,7 @@ class KernelActor:
         if lifecycle.allows(self._phase, Event.ENDED_AS_ASKED):
             self._log.write("lifecycle", f"Run {task.number} {ending.what_happened}")
             self._fire(Event.ENDED_AS_ASKED)
-            await self._update_plans()
+            await self._report_history()
             return
         self._relay.log_last_stderr()
         self._log.write("lifecycle", f"Run {task.number} {ending.what_happened}")
@@ -293,7 +290,7 @@ class KernelActor:
             self._relaunch_after = verdict.relaunch_after
             self._fire(Event.ENDED_RELAUNCH)
         if task.ready_at is not None:
-            await self._update_plans()
+            await self._report_history()
 
     def _explain(self, reason: Reason, what_happened: str, after_seq: int | None = None) -> None:
         lost = reason is Reason.LOST

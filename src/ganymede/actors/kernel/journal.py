@@ -1,20 +1,10 @@
 """The cells that have run on a kernel's present run, noted for Restore."""
 
-from attrs import frozen
-
 from ganymede.actors.kernel.relay.requests import Request
-from ganymede.notebooks.plan import Ran
+from ganymede.notebooks.plan import Chapter, Ran
 from ganymede.protocol.message import Message
 
 CELLS_KEPT = 100_000
-
-
-@frozen
-class Chapter:
-    """One notebook's part of a run."""
-
-    cells: list[Ran]
-    cut_off: str | None
 
 
 class Journal:

@@ -1,17 +1,14 @@
 """One life of a kernel: the task that waits on the outside world so that the kernel's actor need not."""
 
-import logging
-
 import trio
 
 from ganymede.actors.kernel.handle import Closed, Launched, Place, Received, ToKernel
 from ganymede.actors.kernel.log import KernelLog
 from ganymede.actors.kernel.services import Services
 from ganymede.actors.runtime.mailbox import Mailbox
+from ganymede.actors.runtime.spawn import contain
 from ganymede.protocol.kernelspec import Kernelspec
 from ganymede.seams import Ending, Launch, Run, RunEnded, Transport
-
-logger = logging.getLogger(__name__)
 
 
 class RunTask:
@@ -45,8 +42,8 @@ class RunTask:
                 ending = await self._launch_and_listen(kernel_id, spec, place)
         except RunEnded as ended:
             ending = ended.ending
-        except Exception as error:
-            logger.exception("The backend of kernel %s failed", kernel_id)
+        except BaseException as error:
+            contain(error, f"The backend of kernel {kernel_id}")
             ending = Ending(f"was ended by an error in the server: {error!r}")
         await self._mailbox.tell(Closed(self.number, self.killed_as or ending))
 

@@ -7,7 +7,7 @@ from attrs import Factory, frozen
 from ganymede.actors.kernel.handle import Place, Transition
 from ganymede.actors.kernel.lifecycle import Event, Phase
 from ganymede.actors.kernel.relay.backlog import BACKLOG_LIMIT
-from ganymede.actors.restore.actor import Plans
+from ganymede.actors.restore.handle import Restore
 from ganymede.actors.runtime.broadcast import Broadcast
 from ganymede.config import Policy
 from ganymede.protocol.message import Author
@@ -32,7 +32,7 @@ class Services:
     policy: Policy
     author: Author
     locate: Callable[[Place], Awaitable[Location]]
-    plans: Plans
+    restore: Restore
     new_kernel_id: Callable[[], str] = Factory(lambda self: self.author.new_id, takes_self=True)
     on_edge: Callable[[Phase, Event], None] = lambda phase, event: None
     backlog_limit: int = BACKLOG_LIMIT

@@ -1,216 +1,144 @@
-"""Whole notebooks, run as programs: each on a fresh kernel, through the execute queue, into the ledger."""
+"""Knows which notebook runs are unfinished. Each has a task, and all else about them is in the ledger."""
 
-import hashlib
-import logging
 import math
 import posixpath
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeVar
+from functools import partial
+from typing import assert_never
 
 import trio
-from attrs import Factory, define
-from trio.to_thread import run_sync
+from attrs import frozen
 
-from ganymede.actors.execution.actor import Desk
-from ganymede.actors.execution.job import Job, Order, PlainLease
-from ganymede.actors.files.actor import Files
-from ganymede.actors.kernel.handle import KernelHandle, Place
-from ganymede.actors.supervisor.handle import Kernels
-from ganymede.actors.supervisor.policy import Reason
-from ganymede.errors import Conflict, NotFound, Refusal, Unavailable
+from ganymede.actors.files.handle import Files, ReadBytes
+from ganymede.actors.kernel.handle import Place
+from ganymede.actors.notebook_runs import handle as h
+from ganymede.actors.notebook_runs.task import NotebookRun, Services, serialize
+from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.spawn import answer_later, spawn
+from ganymede.errors import Conflict, Unavailable
 from ganymede.notebooks import ipynb, parameters
-from ganymede.notebooks.cells import PlainSheet
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.kernelspec import Kernelspec
-from ganymede.storage import disk
-from ganymede.storage.ledger import Ledger
-
-logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
+from ganymede.storage.drafts import digest_of
 
 RUNS_QUEUED = 10_000
 
 
-@define(eq=False)
-class _Run:
-    """Only its own task writes to it, but for `cut_short`."""
-
-    id: str
+@frozen
+class _Recorded(Ask[None]):
+    run_id: str
     spec: Kernelspec
     place: Place
     timeout: float
-    job: Job | None = None
-    cut_short_as: str | None = None
-    scope: trio.CancelScope = Factory(trio.CancelScope)
-    ended: trio.Event = Factory(trio.Event)
-
-    def cut_short(self, status: str) -> None:
-        self.cut_short_as = self.cut_short_as or status
-        self.scope.cancel()
 
 
-class Runs:
-    """A task for each run. Their state is in the ledger, which they use one at a time."""
+@frozen
+class _Ended:
+    run_id: str
 
-    def __init__(
-        self,
-        ledger: Ledger,
-        kernels: Kernels,
-        desk: Desk,
-        files: Files,
-        new_id: Callable[[], str],
-        at_once: int,
-    ) -> None:
-        self._ledger = ledger
-        self._kernels = kernels
-        self._desk = desk
+
+_Mail = h.ToNotebookRuns | _Recorded | _Ended
+
+
+class NotebookRunsActor:
+    def __init__(self, services: Services, files: Files, new_id: Callable[[], str]) -> None:
+        self._services = services
+        self._ledger = services.storage.ledger
         self._files = files
         self._new_id = new_id
-        self._slots = trio.CapacityLimiter(at_once)
-        self._ledger_thread = trio.CapacityLimiter(1)
-        self._unfinished: dict[str, _Run] = {}
+        self._mailbox = Mailbox[_Mail]()
+        self._unfinished: dict[str, NotebookRun] = {}
         self._is_stopping = False
+        self.handle = h.NotebookRuns(self._mailbox)
 
     async def live(self) -> None:
-        try:
-            async with trio.open_nursery() as self._nursery:
-                await trio.sleep_forever()
-        finally:
-            self._ledger.close()
+        async with trio.open_nursery() as self._nursery:
+            await self._mailbox.serve(self._on_mail)
 
-    async def submit(self, path: str, params: Json, kernel_name: str | None, timeout: float | None) -> str:
-        """Returns once it is on disk. It runs the notebook as it is now, however long it is queued."""
-        if len(self._unfinished) >= RUNS_QUEUED:
-            raise Unavailable(f"{RUNS_QUEUED} runs are queued.")
-        env = {
-            "GANYMEDE_PARAMS": parameters.as_variable(params),
-            "JPY_SESSION_NAME": str(self._files.root.folder / path),
-        }
-        notebook, digest = await run_sync(self._read, path, await self._files.flush(path))
-        spec = await self._kernels.specs.find(kernel_name or _kernel_named_in(notebook))
-        copy = await run_sync(lambda: _serialize(parameters.prepare(notebook, params, spec.language)))
-        # The kernel is not the notebook's own, so that its end leaves that notebook's Restore plan alone.
-        run = _Run(self._new_id(), spec, Place(posixpath.dirname(path), env=env), timeout or math.inf)
-        with trio.CancelScope(shield=True):
-            await self._in_ledger(self._ledger.add, run.id, path, digest, spec.name, params, copy)
-            self._unfinished[run.id] = run
-            self._nursery.start_soon(self._conduct, run)
+    async def _on_mail(self, mail: _Mail) -> None:
+        nursery, in_ledger = self._nursery, self._services.in_ledger
+        match mail:
+            case h.Submit():
+                if len(self._unfinished) >= RUNS_QUEUED:
+                    raise Unavailable(f"{RUNS_QUEUED} runs are queued.")
+                answer_later(nursery, mail.answer, partial(self._submit, mail))
+            case h.Find():
+                answer_later(nursery, mail.answer, partial(self._find, mail.run_id))
+            case h.ListPage():
+                answer_later(
+                    nursery, mail.answer, partial(in_ledger, self._ledger.page, mail.limit, mail.before)
+                )
+            case h.ReadCopy():
+                answer_later(nursery, mail.answer, partial(in_ledger, self._ledger.copy, mail.run_id))
+            case h.Cancel() if run := self._unfinished.get(mail.run_id):
+                run.cut_short("cancelled")
+                answer_later(nursery, mail.answer, run.ended.wait)
+            case h.Cancel():
+                answer_later(nursery, mail.answer, partial(self._check_ended, mail.run_id))
+            case h.InterruptAll():
+                self._is_stopping = True
+                for unfinished in self._unfinished.values():
+                    unfinished.cut_short("interrupted")
+                mail.answer.give(None)
+            case h.Drain():
+                answer_later(nursery, mail.answer, partial(_wait_for, list(self._unfinished.values())))
+            case _Recorded():
+                self._start(mail)
+            case _Ended():
+                self._unfinished.pop(mail.run_id).ended.set()
+            case _:
+                assert_never(mail)
+
+    def _start(self, mail: _Recorded) -> None:
+        run = NotebookRun(self._services, mail.run_id, mail.spec, mail.place, mail.timeout)
+        self._unfinished[run.id] = run
         if self._is_stopping:
             run.cut_short("interrupted")
-        return run.id
+        spawn(self._nursery, f"Notebook run {run.id}", partial(self._watch, run))
+        mail.answer.give(None)
 
-    async def find(self, run_id: str) -> Json:
-        model = await self._in_ledger(self._ledger.find, run_id)
+    # Child tasks
+
+    async def _watch(self, run: NotebookRun) -> None:
+        try:
+            await run.live()
+        finally:
+            await self._mailbox.tell(_Ended(run.id))
+
+    async def _submit(self, mail: h.Submit) -> str:
+        storage, path, params = self._services.storage, mail.path, mail.params
+        env = {
+            "GANYMEDE_PARAMS": parameters.as_variable(params),
+            "JPY_SESSION_NAME": str(storage.root.folder / path),
+        }
+        data = await self._files.ask(ReadBytes(path))
+        notebook, digest = await storage.work_threads.run(lambda: (ipynb.parse(data, path), digest_of(data)))
+        spec = await self._services.kernels.specs.find(mail.kernel_name or _kernel_named_in(notebook))
+        copy = await storage.work_threads.run(
+            lambda: serialize(parameters.prepare(notebook, params, spec.language))
+        )
+        run_id = self._new_id()
+        await self._services.in_ledger(self._ledger.add, run_id, path, digest, spec.name, params, copy)
+        # The kernel is not the notebook's own, so that its end leaves that notebook's Restore plan alone.
+        place = Place(posixpath.dirname(path), env=env)
+        await self._mailbox.ask(_Recorded(run_id, spec, place, mail.timeout or math.inf))
+        return run_id
+
+    async def _find(self, run_id: str) -> Json:
+        model = await self._services.in_ledger(self._ledger.find, run_id)
         if (run := self._unfinished.get(run_id)) and run.job and model["status"] == "running":
-            model["progress"] = {"done": len(run.job.ran), "total": len(run.job.order.cells)}
+            job = run.job.snapshot()
+            model["progress"] = {"done": len(job.ran), "total": len(job.cells)}
         return model
 
-    async def page(self, limit: int, before: str | None) -> Json:
-        return await self._in_ledger(self._ledger.page, limit, before)
-
-    async def executed_copy(self, run_id: str) -> bytes:
-        return await self._in_ledger(self._ledger.copy, run_id)
-
-    async def cancel(self, run_id: str) -> None:
-        if run := self._unfinished.get(run_id):
-            run.cut_short("cancelled")
-            await run.ended.wait()
-        elif (await self.find(run_id))["status"] in ("queued", "running"):
+    async def _check_ended(self, run_id: str) -> None:
+        if (await self._find(run_id))["status"] in ("queued", "running"):
             raise Conflict("Another process has this run, and only it can cancel it.")
 
-    def interrupt_all(self) -> None:
-        self._is_stopping = True
-        for run in self._unfinished.values():
-            run.cut_short("interrupted")
 
-    async def drain(self) -> None:
-        for run in tuple(self._unfinished.values()):
-            await run.ended.wait()
-
-    async def _in_ledger(self, action: Callable[..., T], *arguments: Any) -> T:
-        return await run_sync(action, *arguments, limiter=self._ledger_thread)
-
-    def _read(self, path: str, unsaved: bytes | None) -> tuple[Json, str]:
-        with disk.explained(f"read {path}"):
-            data = unsaved or disk.read(self._files.root.locate(path))
-        return ipynb.parse(data, path), hashlib.sha256(data).hexdigest()
-
-    async def _conduct(self, run: _Run) -> None:
-        try:
-            with run.scope:
-                await self._slots.acquire()
-            if run.scope.cancelled_caught:
-                await self._in_ledger(self._ledger.end, run.id, run.cut_short_as, {}, None, None)
-            else:
-                try:
-                    await self._execute(run)
-                finally:
-                    self._slots.release()
-        except Exception as error:
-            if not isinstance(error, Refusal):
-                logger.exception("Run %s failed", run.id)
-            with suppress(Refusal):
-                problem = _error("RunFailed", str(error))
-                await self._in_ledger(
-                    self._ledger.end, run.id, run.cut_short_as or "error", {}, problem, None
-                )
-        finally:
-            del self._unfinished[run.id]
-            run.ended.set()
-
-    async def _execute(self, run: _Run) -> None:
-        kernel = await self._kernels.start(run.spec, run.place)
-        try:
-            await self._in_ledger(self._ledger.start, run.id)
-            notebook = ipynb.with_ids(
-                await run_sync(ipynb.parse, await self.executed_copy(run.id), "The copy")
-            )
-            sheet, skipped = PlainSheet(notebook), parameters.tagged(notebook, "skip-execution")
-            cells = [cell for cell in sheet.code_cells() if cell.source.strip() and cell.id not in skipped]
-            tolerated = parameters.tagged(notebook, "raises-exception")
-            job = run.job = await self._desk.run(
-                kernel, Order(PlainLease(sheet), cells, allow_stdin=False, tolerated=tolerated)
-            )
-            with trio.move_on_after(0 if run.cut_short_as else run.timeout) as run.scope:
-                await job.done.wait()
-            outcome = _outcome(run, job, kernel)
-            if not job.done.is_set():
-                with suppress(NotFound):
-                    await kernel.interrupt()
-            await kernel.begin_shutdown()
-            await job.done.wait()
-            executed = sheet.content()
-            copy = await run_sync(_serialize, executed)
-            await self._in_ledger(
-                self._ledger.end, run.id, outcome[0], parameters.results_of(executed), outcome[1], copy
-            )
-        finally:
-            await kernel.shut_down()
-
-
-def _outcome(run: _Run, job: Job, kernel: KernelHandle) -> tuple[str, Json | None]:
-    seen = kernel.snapshot()
-    if job.status == "ok":
-        return "ok", None
-    if run.cut_short_as:
-        return run.cut_short_as, None
-    if not job.done.is_set():
-        return "error", _error("Timeout", f"The run took more than {run.timeout:g} s.") | {
-            "cell": job.current
-        }
-    error = job.error or _error("Aborted", seen.detail or "The kernel was interrupted.")
-    was_lost = error["ename"] == "KernelLost" or (job.status == "aborted" and seen.reason is Reason.LOST)
-    return "lost" if was_lost else "error", error | {"cell": job.failed}
-
-
-def _error(name: str, text: str) -> Json:
-    return {"ename": name, "evalue": text, "traceback": []}
-
-
-def _serialize(notebook: Json) -> bytes:
-    return ipynb.serialize(ipynb.with_ids_as_its_version_has_them(notebook))
+async def _wait_for(runs: list[NotebookRun]) -> None:
+    for run in runs:
+        await run.ended.wait()
 
 
 def _kernel_named_in(notebook: Json) -> str | None:

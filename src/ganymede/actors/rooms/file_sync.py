@@ -1,212 +1,174 @@
-"""What ties a room to its file. Only the files actor uses it, so no save or rename overlaps its steps."""
+"""The child tasks that wait on the disk for a room, and what they report to it by mail."""
 
-import hashlib
-import logging
-import posixpath
-from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
 
 import trio
-from trio.to_thread import run_sync
+from attrs import frozen
 
-from ganymede.actors.rooms.actor import RoomActor, RoomHandle
-from ganymede.errors import BadInput, NotFound, Refusal
-from ganymede.storage import contents, disk
-from ganymede.storage.disk import Root, Stamp, explained
-from ganymede.storage.formats import FORMATS
-from ganymede.storage.room_store import RoomStore, StoredRoom
+from ganymede.actors.claims.handle import Claims
+from ganymede.actors.rooms.opening import Opener
+from ganymede.actors.rooms.state import RoomState, Saveable
+from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.errors import Conflict, NotFound, Refusal
+from ganymede.storage.drafts import Overtaken, Version
+from ganymede.storage.records import Batch, FileRef
+from ganymede.storage.room_file import RoomFile, Sight
+from ganymede.storage.storage import Storage
 
-if TYPE_CHECKING:
-    from ganymede.notebooks.crdt.document import Document
-
-logger = logging.getLogger(__name__)
+ATTEMPTS = 5
 
 
-class Binding:
-    room: RoomHandle
+class Report:
+    """Mail from one of a room's own tasks."""
 
-    def __init__(self, root: Root, store: RoomStore, kind: str, path: str) -> None:
-        self._root = root
-        self._store = store
-        self._format = FORMATS[kind]()
-        self.kind = kind
-        self.path = path
-        self.life = trio.CancelScope()
-        self.users = 0
-        self.unused_since = trio.current_time()
-        self._base: Any = None
-        """What the file held when it was last read or written."""
-        self._stamp: Stamp | None = None
-        self._hash = ""
-        self._problem: str | None = None
-        self._unreadable: tuple[Stamp, str] | None = None
-        self._loser: Any = None
+    __slots__ = ()
 
-    async def open(self) -> RoomActor:
-        stored = await run_sync(self._read_stored)
-        from ganymede.notebooks.crdt.document import Document
 
+@frozen
+class Opened(Report, Ask[None]):
+    sight: Sight
+    state: RoomState
+    is_other_document: bool
+
+
+@frozen
+class NotOpened(Report):
+    refusal: Refusal
+
+
+@frozen
+class Looked(Report, Ask[tuple[Any, ...]]):
+    """Answered, once the room has merged what was seen, with the conflict copies that it owes."""
+
+    sight: Sight
+
+
+@frozen
+class CopyKept(Report):
+    content: Any
+    path: str
+
+
+@frozen
+class TakeSaveable(Report, Ask[tuple[Saveable, bool]]):
+    """Answered with the document as it is, and whether that differs from the file."""
+
+
+@frozen
+class AboutToSave(Report, Ask[tuple[str, ...]]):
+    """Answered once the store knows. If it cannot be told, with the logs that the save will leave behind."""
+
+    saveable: Saveable
+    version: Version
+
+
+@frozen
+class Saved(Report, Ask[None]):
+    saveable: Saveable
+    version: Version | None
+
+
+@frozen
+class SyncEnded(Report):
+    problem: Refusal | None
+    seconds: float
+
+
+@frozen
+class Stored(Report):
+    batch: Batch
+    problem: Refusal | None
+    seconds: float
+
+
+AnyReport = Opened | NotOpened | Looked | CopyKept | TakeSaveable | AboutToSave | Saved | SyncEnded | Stored
+
+
+@frozen
+class FileTasks:
+    """Each holds the claim on the file's path, so no rename, delete or save over HTTP comes between its steps."""
+
+    _storage: Storage
+    _claims: Claims
+    _file: RoomFile
+    _room: Mailbox[Any]
+    _last_seen: Callable[[], tuple[FileRef, Version | None]]
+
+    async def open(self, opener: Opener, log_id: str | None, unstored: Batch | None) -> None:
         try:
-            document = Document(self.kind, stored.update if stored else None)
-        except BadInput:
-            logger.warning("The stored room of %s is damaged, so it is opened from its file", self.path)
-            document, stored = Document(self.kind), None
-        try:
-            with document.transaction():
-                self._base = stored and (document.read(None) if stored.base is None else stored.base)
-            theirs = await run_sync(self._read_file)
-            with document.transaction():
-                # Read against the file, so that what Yjs cannot hold exactly is not taken for an edit.
-                if stored and stored.base is None:
-                    self._base = document.read(theirs, afresh=True)
-                loser = self._absorb(theirs, False, document)
-                if stored and document.notebook:
-                    for cell in document.sheet.code_cells():
-                        document.sheet.mark(cell.id, is_running=False)
-            await self._keep(loser)
-        except BaseException:
-            document.close()
-            raise
-        actor = RoomActor(document)
-        self.room = actor.handle
-        return actor
-
-    async def sync(self, *, file_wins: bool = False, may_save: bool = True, may_create: bool = False) -> None:
-        """Brings the file's edits into the room, then the room's into the file. Raises if it cannot."""
-        if self.life.cancel_called:
-            raise NotFound(f"{self.path} was deleted.")
-        try:
-            try:
-                theirs = await run_sync(self._read_file)
-            except NotFound:
-                if not may_create:
-                    raise
-                theirs, self._stamp = None, None
-            if theirs is not None:
-                await self._keep(await self.room.edit(partial(self._absorb, theirs, file_wins)))
-            if not may_save:
-                return
-            await self._save(is_forced=self._stamp is None)
+            async with self._claimed() as (file, _):
+                sight = await self._storage.threads.run(self._file.look, file, None)
+                opened = await self._storage.threads.run(opener.open, sight, log_id, unstored)
+                await self._room.ask(Opened(sight, *opened))
         except Refusal as refusal:
-            if str(refusal) != self._problem:
-                logger.warning("The room of %s is not being saved. %s", self.path, refusal)
-            await self._show_problem(str(refusal))
-            raise
-        await self._show_problem(None)
+            await self._room.tell(NotOpened(refusal))
 
-    async def unsaved_bytes(self) -> bytes:
-        return await run_sync(self._format.serialize, await self._content())
-
-    async def move(self, path: str) -> None:
-        await run_sync(self._discard_stored)
-        self.path = path
-        await self.room.edit(lambda document: document.set_state(path=path))
-
-    async def close(self) -> None:
-        """What cannot be saved is stored, and is back when the room next opens."""
+    async def sync(self, saves: bool, may_create: bool) -> None:
+        began, problem = trio.current_time(), None
         try:
-            with suppress(Refusal):
-                await self.sync()
-            is_saved = not self._format.differs(await self._content(), self._base)
-            stored = StoredRoom(
-                await self.room.edit(lambda document: document.whole()), None if is_saved else self._base
-            )
-            await run_sync(self._write_stored, stored)
+            await self._sync(saves, may_create)
+        except Refusal as refusal:
+            problem = type(refusal)(str(refusal))  # Its traceback holds the whole file.
+        await self._room.tell(SyncEnded(problem, trio.current_time() - began))
+
+    async def store(self, batch: Batch) -> None:
+        began, problem = trio.current_time(), None
+        try:
+            await self._storage.store_threads.run(self._storage.store.append, batch)
+        except Refusal as refusal:
+            problem = type(refusal)(str(refusal))
+        await self._room.tell(Stored(batch, problem, trio.current_time() - began))
+
+    async def serialize(self, content: Any) -> bytes:
+        return await self._storage.work_threads.run(self._file.format.serialize, content)
+
+    async def _sync(self, saves: bool, may_create: bool) -> None:
+        threads = self._storage.threads
+        for _ in range(ATTEMPTS):
+            async with self._claimed() as (file, known):
+                sight = await threads.run(self._file.look, file, known)
+                owed = await self._room.ask(Looked(sight))
+                if sight.file.path != file.path:
+                    continue
+                for content in owed:  # Until the version that lost is safe, the file is not written.
+                    await self._room.tell(
+                        CopyKept(content, await threads.run(self._file.keep_copy, file.path, content))
+                    )
+                if sight.problem and not (may_create and isinstance(sight.problem, NotFound)):
+                    raise sight.problem
+                if not saves or await self._save(file.path, sight.version):
+                    return
+        raise Conflict(f"Cannot save {file.path}: another program keeps changing it.")
+
+    async def _save(self, path: str, over: Version | None) -> bool:
+        """False if someone else changed the file first."""
+        threads = self._storage.threads
+        saveable, differs = await self._room.ask(TakeSaveable())
+        if over and not differs:
+            if saveable.content != saveable.base:  # Only its trust has changed.
+                await threads.run(self._file.sign, saveable.content)
+            await self._room.ask(Saved(saveable, None))
+            return True
+        prepared = await threads.run(self._file.prepare, path, saveable.content)
+        try:
+            # If the file had an edit that the store lacked, the client that made it could bring it a second time.
+            if behind := await self._room.ask(AboutToSave(saveable, prepared.version)):
+                await threads.run(self._storage.store.fall_behind, behind)
+            await threads.run(self._file.publish, path, prepared, over)
+        except Overtaken:
+            return False
         finally:
-            self.abandon()
+            prepared.draft.close()
+        await self._room.ask(Saved(saveable, prepared.version))
+        return True
 
-    def abandon(self) -> None:
-        """A finished job may still hold its lease, which must not keep the whole notebook in memory."""
-        self.life.cancel()
-        self._base = self._loser = None
-
-    async def _content(self) -> Any:
-        return await self.room.edit(lambda document: document.read(self._base))
-
-    async def _show_problem(self, problem: str | None) -> None:
-        if problem != self._problem:
-            self._problem = problem
-            await self.room.edit(lambda document: document.set_state(save_error=problem))
-
-    def _absorb(self, theirs: Any, file_wins: bool, document: "Document") -> Any:
-        """Returns the side that lost a clash, if there was one."""
-        ours = None if self._base is None else document.read(self._base)
-        winner, loser = (theirs, ours) if file_wins else (ours, theirs)
-        merged, has_clashed = (
-            (theirs, False) if ours is None else self._format.merge(self._base, winner, loser)
-        )
-        document.write(merged, ours)
-        document.set_state(path=self.path, hash=self._hash, dirty=self._format.differs(merged, theirs))
-        self._base = theirs
-        return loser if has_clashed else None
-
-    async def _keep(self, loser: Any) -> None:
-        """Until the loser's copy is written, the file is not."""
-        self._loser = loser if loser is not None else self._loser
-        if self._loser is not None:
-            await run_sync(self._write_conflict_copy, self._loser)
-            self._loser = None
-
-    async def _save(self, is_forced: bool) -> None:
-        await self._keep(None)
-        content = await self._content()
-        if is_forced or content != self._base:
-            await run_sync(self._write_file, content, is_forced)
-        await self.room.edit(lambda document: document.set_state(hash=self._hash, dirty=False))
-
-    # These run on a thread.
-
-    def _read_stored(self) -> StoredRoom | None:
-        import ganymede.notebooks.crdt.document  # noqa: F401 - slow, so first imported here.
-
-        return self._store.get(self.kind, self._root.locate(self.path))
-
-    def _write_stored(self, stored: StoredRoom) -> None:
-        with explained(f"store the room of {self.path}"):
-            location = self._root.locate(self.path)
-            if stored.base is not None or location.exists():
-                self._store.put(self.kind, location, stored)
-
-    def _discard_stored(self) -> None:
-        self._store.discard(self.kind, self._root.locate(self.path))
-
-    def _read_file(self) -> Any:
-        """None if it has not changed."""
-        with explained(f"read {self.path}"):
-            location = self._root.locate(self.path)
-            if (stamp := disk.stamp(location)) == self._stamp:
-                return None
-            if self._unreadable and self._unreadable[0] == stamp:
-                raise BadInput(self._unreadable[1])
-            data = disk.read(location)
-        digest = hashlib.sha256(data).hexdigest()
-        try:
-            content = None if digest == self._hash else self._format.parse(data, self.path, self._base)
-        except BadInput as error:
-            self._unreadable = stamp, str(error)
-            raise
-        self._stamp, self._hash = stamp, digest
-        return content
-
-    def _write_file(self, content: Any, is_forced: bool) -> None:
-        if is_forced or self._format.differs(content, self._base):
-            data, location = self._format.serialize(content), self._root.locate(self.path)
-            with explained(f"save {self.path}"):
-                disk.write(location, data, unless_changed_since=self._stamp)
-            # The stamp is left stale: taken now, it could be that of someone else's write.
-            self._hash = hashlib.sha256(data).hexdigest()
-            self._stamp = (0, 0, 0, 0)
-            self._discard_stored()
-        self._format.saved(content)
-        self._base = content
-
-    def _write_conflict_copy(self, content: Any) -> None:
-        folder, name = posixpath.split(self.path)
-        stem, extension = posixpath.splitext(name)
-        copy = contents.free_path(self._root, folder, f"{stem}-conflict", "", extension)
-        with explained(f"save {copy}"):
-            disk.write(
-                self._root.locate(copy), self._format.serialize(content), like=self._root.locate(self.path)
-            )
-        logger.warning("%s was edited in two places at once. The other version is in %s", self.path, copy)
+    @asynccontextmanager
+    async def _claimed(self) -> AsyncIterator[tuple[FileRef, Version | None]]:
+        while True:
+            path = self._last_seen()[0].path
+            async with self._claims.claimed(path):
+                if self._last_seen()[0].path == path:
+                    yield self._last_seen()
+                    return

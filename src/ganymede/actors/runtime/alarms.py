@@ -19,6 +19,10 @@ class Alarms(Generic[K]):
     def set_after(self, name: K, seconds: float) -> None:
         self.set_at(name, trio.current_time() + seconds)
 
+    def set_within(self, name: K, seconds: float) -> None:
+        """One that is already set for sooner stays so."""
+        self.set_at(name, min(self._deadlines.get(name, math.inf), trio.current_time() + seconds))
+
     def set_at(self, name: K, deadline: float) -> None:
         if deadline == math.inf:
             self.clear(name)

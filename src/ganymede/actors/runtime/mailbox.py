@@ -1,6 +1,5 @@
 """An actor's bounded queue of messages, some of which wait for an answer."""
 
-import logging
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -10,15 +9,12 @@ import trio
 from attrs import field, frozen
 from trio.lowlevel import ParkingLot
 
+from ganymede.actors.runtime.spawn import STOPPING, contain
 from ganymede.answer import Answer
-from ganymede.errors import Fault, Refusal, Unavailable
-
-logger = logging.getLogger(__name__)
+from ganymede.errors import Refusal
 
 T = TypeVar("T")
 M = TypeVar("M")
-
-_STOPPING = Unavailable("The server is stopping.")
 
 
 @frozen
@@ -52,7 +48,7 @@ class Mailbox(Generic[M]):
         while len(self._mail) >= self._capacity:
             await self._senders.park()
         if self._closed:
-            self._refuse(message, self._closed)
+            refuse(message, self._closed)
         else:
             self._mail.append(message)
             self._receiver.unpark()
@@ -86,13 +82,12 @@ class Mailbox(Generic[M]):
                 try:
                     await handle(message)
                 except Refusal as refusal:
-                    self._refuse(message, refusal)
-                except Exception as error:
-                    logger.exception("Failed to handle %s", type(message).__name__)
-                    self._refuse(message, Fault(f"The server failed: {error!r}"))
+                    refuse(message, refusal)
+                except BaseException as error:
+                    refuse(message, contain(error, f"Handling {type(message).__name__}"))
                 del message  # It may be large, and the next may be long in coming.
         finally:
-            self.close(_STOPPING)
+            self.close(STOPPING)
 
     def close(self, refusal: Refusal) -> deque[M]:
         """Returns the mail that was never received, its asks refused, as is one still in hand."""
@@ -101,11 +96,15 @@ class Mailbox(Generic[M]):
             self._in_hand.refuse(refusal)
         unread, self._mail = self._mail, deque()
         for message in unread:
-            self._refuse(message, refusal)
+            refuse(message, refusal)
         self._senders.unpark_all()
         return unread
 
-    @staticmethod
-    def _refuse(message: object, refusal: Refusal) -> None:
-        if isinstance(message, Ask):
-            message.answer.refuse(refusal)
+    def discard(self, kind: type) -> None:
+        self._mail = deque(message for message in self._mail if not isinstance(message, kind))
+        self._senders.unpark_all()
+
+
+def refuse(message: object, refusal: Refusal) -> None:
+    if isinstance(message, Ask):
+        message.answer.refuse(refusal)

@@ -3,7 +3,7 @@
 It never waits on a kernel, so a kernel may wait on it.
 """
 
-import logging
+from functools import partial
 from typing import assert_never
 
 import trio
@@ -13,12 +13,11 @@ from ganymede.actors.kernel.actor import KernelActor
 from ganymede.actors.kernel.handle import Forgive, Judge, KernelHandle
 from ganymede.actors.kernel.services import Services
 from ganymede.actors.runtime.mailbox import Mailbox
+from ganymede.actors.runtime.spawn import spawn
 from ganymede.actors.supervisor import handle as h
 from ganymede.actors.supervisor import policy
 from ganymede.answer import Answer
 from ganymede.errors import NotFound, Unavailable
-
-logger = logging.getLogger(__name__)
 
 DEAD_KERNELS_KEPT = 64
 
@@ -73,18 +72,16 @@ class Supervisor:
         actor = KernelActor(mail.spec, mail.place, self._services, self._mailbox.tell)
         self._kernels[actor.handle.id] = actor.handle
         self._tallies[actor.handle.id] = policy.Tally()
-        self._nursery.start_soon(self._watch, actor)
+        spawn(self._nursery, f"Kernel {actor.handle.id}", partial(self._watch, actor))
         return actor.handle
 
     async def _watch(self, actor: KernelActor) -> None:
         try:
             await actor.live()
             await self._services.provisioner.forget(actor.handle.id)
-        except Exception:
-            logger.exception("Kernel %s failed as it ended", actor.handle.id)
         finally:
             actor.handle.gone.set()
-        await self._mailbox.tell(h.KernelGone(actor.handle.id))
+            await self._mailbox.tell(h.KernelGone(actor.handle.id))
 
     def _find(self, mail: h.FindKernel) -> KernelHandle:
         kernel = self._kernels.get(mail.kernel_id) or self._dead.get(mail.kernel_id)

@@ -18,6 +18,8 @@ from ganymede.http.routing import Routes, json_response
 from ganymede.notebooks.paths import api_path
 from ganymede.protocol.jsontext import Json
 
+ROOMS_FRONTEND = "@jupyter/docprovider-extension"
+
 routes = Routes()
 front_door = Routes()
 
@@ -81,6 +83,7 @@ def _render(context: Context, request: Request) -> str:
 def _page_config(context: Context, request: Request) -> Json:
     """It has no token: the page has the cookie, which script cannot read."""
     base_url, extensions = context.config.base_url, assets.extensions().values()
+    disabled = [plugin for extension in extensions for plugin in extension.disables]
     return {
         "appName": "JupyterLab",
         "appUrl": "/lab",
@@ -89,7 +92,7 @@ def _page_config(context: Context, request: Request) -> Json:
         "fullLabextensionsUrl": f"{base_url}lab/extensions",
         "themesUrl": "/lab/api/themes",
         "federated_extensions": [{"name": extension.name} | extension.build for extension in extensions],
-        "disabledExtensions": [plugin for extension in extensions for plugin in extension.disables],
+        "disabledExtensions": disabled + ([] if context.actors.rooms.can_share else [ROOMS_FRONTEND]),
         "mode": "single-document" if request.url.path.startswith(f"{base_url}doc") else "multiple-document",
         "workspace": request.path_params.get("workspace", "default"),
         "treePath": request.path_params.get("path", ""),

@@ -23,7 +23,10 @@ from ganymede.http.routing import Routes, json_response, no_content, read_json
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import timestamp
-from ganymede.storage import disk
+from ganymede.storage import drafts
+from ganymede.storage.disk import explained
+from ganymede.storage.os_disk import OsDisk
+from ganymede.storage.root import Root
 
 routes = Routes()
 
@@ -32,13 +35,11 @@ def _store(context: Context) -> Path:
     return context.config.state_dir / "lab/1"
 
 
-async def _write(context: Context, location: Path, data: bytes) -> None:
-    def write(_: object) -> None:
-        with disk.explained(f"save {location.name}"):
-            location.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            disk.write(location, data)
-
-    await context.files.change(write)
+def _write(location: Path, data: bytes) -> None:
+    disk = OsDisk()
+    with explained(f"save {location.name}"):
+        disk.make_folder(location.parent, is_private=True)
+        drafts.write(Root(location.parent, disk), location, data)
 
 
 @routes.on("GET", "/lab/api/settings")
@@ -62,7 +63,7 @@ async def get_settings(context: Context, request: Request) -> Response:
 async def put_settings(context: Context, request: Request) -> Response:
     id, raw = request.path_params["id"], jsontext.required(await read_json(request), "raw", str)
     await run_sync(lambda: (_schema_of(id), _parse_settings(raw)))
-    await _write(context, _settings_file(context, id), raw.encode("utf-8", "backslashreplace"))
+    await run_sync(_write, _settings_file(context, id), raw.encode("utf-8", "backslashreplace"))
     return no_content()
 
 
@@ -145,12 +146,14 @@ async def get_workspace(context: Context, request: Request) -> Response:
 async def put_workspace(context: Context, request: Request) -> Response:
     name, data = request.path_params["name"], jsontext.required(await read_json(request), "data", dict)
     metadata = {"id": name, "last_modified": timestamp(context.author.now())}
-    await _write(context, _workspace_file(context, name), jsontext.dump({"data": data, "metadata": metadata}))
+    await run_sync(
+        _write, _workspace_file(context, name), jsontext.dump({"data": data, "metadata": metadata})
+    )
     return no_content()
 
 
 @routes.on("DELETE", "/lab/api/workspaces/{name:path}")
 async def delete_workspace(context: Context, request: Request) -> Response:
-    with disk.explained("delete the workspace"):
+    with explained("delete the workspace"):
         await run_sync(_workspace_file(context, request.path_params["name"]).unlink)
     return no_content()

@@ -122,19 +122,19 @@ class Tools:
         cell = await self._api.call(
             "POST", f"cells/{in_route(path)}", {"source": source, "cell_type": cell_type, "before": before}
         )
-        return as_text({key: cell[key] for key in ("id", "version")})
+        return as_text({key: cell[key] for key in ("id", "version", "save_error") if key in cell})
 
     async def edit_cell(self, path: str, cell_id: str, version: str, source: str) -> str:
         """Replaces a cell's source. Refused if the cell has changed since you read this `version` of it."""
         cell = await self._api.call(
             "PATCH", f"cells/{in_route(path)}", {"source": source}, id=cell_id, version=version
         )
-        return as_text({key: cell[key] for key in ("id", "version")})
+        return as_text({key: cell[key] for key in ("id", "version", "save_error") if key in cell})
 
     async def delete_cell(self, path: str, cell_id: str, version: str) -> str:
         """Deletes a cell. Refused if it has changed since you read this `version` of it."""
-        await self._api.call("DELETE", f"cells/{in_route(path)}", id=cell_id, version=version)
-        return as_text({"deleted": cell_id})
+        unsaved = await self._api.call("DELETE", f"cells/{in_route(path)}", id=cell_id, version=version)
+        return as_text({"deleted": cell_id} | (unsaved or {}))
 
     async def run_cells(
         self, path: str, cell_ids: list[str] | None = None, timeout_secs: float = 30

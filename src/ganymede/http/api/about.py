@@ -23,7 +23,7 @@ async def version(context: Context, request: Request) -> Response:
 
 @routes.on("GET", "/api/status")
 async def status(context: Context, request: Request) -> Response:
-    kernels = [kernel.snapshot() for kernel in await context.kernels.list()]
+    kernels = [kernel.snapshot() for kernel in await context.actors.kernels.list()]
     return json_response(
         {
             "started": timestamp(context.started_at),

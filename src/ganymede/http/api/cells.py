@@ -1,62 +1,51 @@
 """A room's cells, for programs that do not speak Yjs. Whoever has the notebook open sees each change."""
 
-import hashlib
 import secrets
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ganymede.errors import BadInput, Conflict, NotFound
+from ganymede.actors.rooms.handle import AddCell, ChangeCell
+from ganymede.errors import BadInput, NotFound, Refusal
 from ganymede.http.context import Context
 from ganymede.http.routing import Routes, json_response, no_content, read_json
 from ganymede.notebooks import ipynb
+from ganymede.notebooks.cells import version_of
 from ganymede.notebooks.paths import api_path
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 
-if TYPE_CHECKING:
-    from ganymede.notebooks.crdt.shared_notebook import SharedNotebook
-
-T = TypeVar("T")
-
 routes = Routes()
 
 
-async def _in_room(context: Context, request: Request, action: Callable[["SharedNotebook"], T]) -> T:
-    async with context.files.leased("notebook", api_path(request.path_params["path"])) as lease:
-        result = await lease.room.edit(lambda document: action(document.sheet))
-        if request.method != "GET":
-            await lease.save()
-    return result
-
-
 def _model(cell: Json) -> Json:
-    return cell | {
-        "version": hashlib.sha256(jsontext.dump([cell["cell_type"], cell["source"]])).hexdigest()[:12]
-    }
+    return cell | {"version": version_of(cell)}
 
 
-def _find(notebook: "SharedNotebook", cell_id: str) -> Json:
-    if not (cell := notebook.cell(cell_id)):
-        raise NotFound(f"The notebook has no cell {cell_id!r}.")
-    return _model(cell)
+async def _change(context: Context, request: Request, change: AddCell | ChangeCell) -> Json:
+    """A change that cannot be saved has still been made, so an error would invite a retry that doubled it."""
+    async with context.actors.rooms.leased("notebook", api_path(request.path_params["path"])) as lease:
+        cell = _model(await lease.room.ask(change))
+        try:
+            await lease.save()
+        except Refusal as refusal:
+            return cell | {"save_error": str(refusal)}
+    return cell
 
 
-def _unchanged_cell(notebook: "SharedNotebook", request: Request) -> str:
+def _named_cell(request: Request, source: str | None) -> ChangeCell:
     cell_id, version = (jsontext.required(dict(request.query_params), key, str) for key in ("id", "version"))
-    if _find(notebook, cell_id)["version"] != version:
-        raise Conflict(f"Cell {cell_id} has changed since it was read. Read it again.")
-    return cell_id
+    return ChangeCell(cell_id, version, source)
 
 
 @routes.on("GET", "/api/cells/{path:path}")
 async def read(context: Context, request: Request) -> Response:
-    def cells(notebook: "SharedNotebook") -> list[Json]:
-        return [_find(notebook, cell_id) for cell_id in request.query_params.getlist("id") or notebook.ids()]
-
-    return json_response({"cells": await _in_room(context, request, cells)})
+    ids = request.query_params.getlist("id")
+    async with context.actors.rooms.leased("notebook", api_path(request.path_params["path"])) as lease:
+        cells = await lease.cells(ids or None)
+    if unknown := set(ids) - {cell["id"] for cell in cells}:
+        raise NotFound(f"The notebook has no cell {min(unknown)!r}.")
+    return json_response({"cells": [_model(cell) for cell in cells]})
 
 
 @routes.on("POST", "/api/cells/{path:path}")
@@ -66,26 +55,16 @@ async def add(context: Context, request: Request) -> Response:
     if cell_type not in ("code", "markdown", "raw"):
         raise BadInput('"cell_type" must be code, markdown or raw')
     cell = ipynb.new_cell(secrets.token_hex(6), cell_type, jsontext.required(body, "source", str))
-
-    def insert(notebook: "SharedNotebook") -> Json:
-        notebook.insert(cell, _find(notebook, before)["id"] if before else None)
-        return _find(notebook, cell["id"])
-
-    return json_response(await _in_room(context, request, insert), 201)
+    return json_response(await _change(context, request, AddCell(cell, before)), 201)
 
 
 @routes.on("PATCH", "/api/cells/{path:path}")
 async def edit(context: Context, request: Request) -> Response:
     source = jsontext.required(await read_json(request), "source", str)
-
-    def rewrite(notebook: "SharedNotebook") -> Json:
-        notebook.set_source(cell_id := _unchanged_cell(notebook, request), source)
-        return _find(notebook, cell_id)
-
-    return json_response(await _in_room(context, request, rewrite))
+    return json_response(await _change(context, request, _named_cell(request, source)))
 
 
 @routes.on("DELETE", "/api/cells/{path:path}")
 async def delete(context: Context, request: Request) -> Response:
-    await _in_room(context, request, lambda notebook: notebook.delete(_unchanged_cell(notebook, request)))
-    return no_content()
+    problem = (await _change(context, request, _named_cell(request, None))).get("save_error")
+    return json_response({"save_error": problem}) if problem else no_content()

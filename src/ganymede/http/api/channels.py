@@ -29,7 +29,7 @@ routes = Routes()
 
 @routes.websocket("/api/kernels/{kernel_id}/channels")
 async def channels(context: Context, request: HTTPConnection) -> None:
-    kernel = await context.kernels.find(request.path_params["kernel_id"])
+    kernel = await context.actors.kernels.find(request.path_params["kernel_id"])
     framing = choose_framing(request.scope["subprotocols"])
     session_id = request.query_params.get("session_id")
     client = session_id or context.author.new_id()

@@ -2,7 +2,6 @@
 
 import mimetypes
 from collections.abc import Callable
-from functools import partial
 from pathlib import PurePosixPath
 from urllib.parse import quote
 
@@ -10,14 +9,13 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from trio.to_thread import run_sync
 
+from ganymede.actors.files import handle as files
 from ganymede.errors import BadInput, NotFound
 from ganymede.http.context import Context
 from ganymede.http.routing import Handler, Routes, json_response, no_content, read_json
-from ganymede.notebooks.paths import api_path
+from ganymede.notebooks.paths import api_path, is_notebook
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
-from ganymede.storage import checkpoints, contents
-from ganymede.storage.contents import Wanted
 
 routes = Routes()
 
@@ -35,7 +33,7 @@ def _choice(request: Request, name: str, *choices: str) -> str | None:
 
 async def _is_file(context: Context, path: str) -> bool:
     """A folder may have a child that is really called checkpoints or trust."""
-    return await run_sync(lambda: bool(path) and not context.files.root.locate(path).is_dir())
+    return bool(path) and not await context.actors.files.ask(files.IsFolder(path))
 
 
 def _of_a_file(method: str, suffix: str, otherwise: Handler) -> Callable[[Handler], Handler]:
@@ -54,17 +52,21 @@ def _of_a_file(method: str, suffix: str, otherwise: Handler) -> Callable[[Handle
 
 async def _described(context: Context, path: str, status: int, model: Json | None = None) -> Response:
     location = f"{context.config.base_url}api/contents/{quote(path)}"
-    return json_response(model or await context.files.read(path, Wanted()), status, {"location": location})
+    return json_response(
+        model or await context.actors.files.ask(files.Read(path, files.Wanted())),
+        status,
+        {"location": location},
+    )
 
 
 async def read(context: Context, request: Request) -> Response:
-    wanted = Wanted(
+    wanted = files.Wanted(
         content=_choice(request, "content", "0", "1") != "0",
         type=_choice(request, "type", "directory", "file", "notebook"),
         format=_choice(request, "format", "text", "base64", "json"),
         hash=_choice(request, "hash", "0", "1") == "1",
     )
-    body = await run_sync(jsontext.dump, await context.files.read(_path(request), wanted))
+    body = await run_sync(jsontext.dump, await context.actors.files.ask(files.Read(_path(request), wanted)))
     return Response(body, headers={"cache-control": "no-store"}, media_type="application/json")
 
 
@@ -72,72 +74,68 @@ async def save(context: Context, request: Request) -> Response:
     path, model = _path(request), await read_json(request)
     if (chunk := jsontext.optional(model, "chunk", int)) is not None:
         return await _described(
-            context, path, 201 if chunk == 1 else 200, await context.files.save_chunk(path, model, chunk)
+            context,
+            path,
+            201 if chunk == 1 else 200,
+            await context.actors.files.ask(files.SaveChunk(path, model, chunk)),
         )
-    is_new = await context.files.change(
-        lambda root: contents.save(root, path, model), reads=path, writes=path
-    )
+    is_new = await context.actors.files.ask(files.Save(path, model))
     return await _described(context, path, 201 if is_new else 200)
 
 
 async def create(context: Context, request: Request) -> Response:
     folder, body = _path(request), await read_json(request)
     if source := api_path(jsontext.optional(body, "copy_from", str) or ""):
-        path = await context.files.change(lambda root: contents.copy(root, source, folder), reads=source)
+        path = await context.actors.files.ask(files.Copy(source, folder))
     else:
         kind, extension = jsontext.optional(body, "type", str), jsontext.optional(body, "ext", str) or ""
-        path = await context.files.change(
-            lambda root: contents.create_untitled(root, folder, kind, extension)
-        )
+        path = await context.actors.files.ask(files.Create(folder, kind, extension))
     return await _described(context, path, 201)
 
 
 async def rename(context: Context, request: Request) -> Response:
     old, new = _path(request), api_path(jsontext.required(await read_json(request), "path", str))
     if new != old:
-        await context.files.rename(old, new)
+        await context.actors.files.ask(files.Rename(old, new))
     return await _described(context, new, 200)
 
 
 async def delete(context: Context, request: Request) -> Response:
-    await context.files.delete(_path(request))
+    await context.actors.files.ask(files.Delete(_path(request)))
     return no_content()
 
 
 def _checkpointed_path(request: Request) -> str:
-    if request.path_params["checkpoint"] != checkpoints.ID:
+    if request.path_params["checkpoint"] != files.CHECKPOINT_ID:
         raise NotFound(f"There is no checkpoint {request.path_params['checkpoint']!r}.")
     return _path(request)
 
 
 @_of_a_file("GET", "checkpoints", otherwise=read)
 async def list_checkpoints(context: Context, request: Request) -> Response:
-    return json_response(await run_sync(checkpoints.listed, context.files.root, _path(request)))
+    return json_response(await context.actors.files.ask(files.ListCheckpoints(_path(request))))
 
 
 @_of_a_file("POST", "checkpoints", otherwise=create)
 async def create_checkpoint(context: Context, request: Request) -> Response:
-    path = _path(request)
-    return json_response(await context.files.change(partial(checkpoints.create, path=path), reads=path), 201)
+    return json_response(await context.actors.files.ask(files.CreateCheckpoint(_path(request))), 201)
 
 
 @_of_a_file("POST", "checkpoints/{checkpoint}", otherwise=create)
 async def restore_checkpoint(context: Context, request: Request) -> Response:
-    path = _checkpointed_path(request)
-    await context.files.change(partial(checkpoints.restore, path=path), reads=path, writes=path)
+    await context.actors.files.ask(files.RestoreCheckpoint(_checkpointed_path(request)))
     return no_content()
 
 
 @_of_a_file("DELETE", "checkpoints/{checkpoint}", otherwise=delete)
 async def delete_checkpoint(context: Context, request: Request) -> Response:
-    await context.files.change(partial(checkpoints.delete, path=_checkpointed_path(request)))
+    await context.actors.files.ask(files.DeleteCheckpoint(_checkpointed_path(request)))
     return no_content()
 
 
 @_of_a_file("POST", "trust", otherwise=create)
 async def trust_notebook(context: Context, request: Request) -> Response:
-    path = _path(request)
-    await context.files.change(partial(contents.trust_notebook, path=path), reads=path)
+    await context.actors.files.ask(files.Trust(_path(request)))
     return Response(status_code=201)
 
 
@@ -156,7 +154,7 @@ for _method, _handler in {
 async def resolve_path(context: Context, request: Request) -> Response:
     """JupyterLab links the paths in a traceback. It asks the kernel's debugger for those not served here."""
     named = jsontext.required(dict(request.query_params), "path", str)
-    if (path := await run_sync(contents.served_as, context.files.root, named)) is not None:
+    if (path := await context.actors.files.ask(files.Resolve(named))) is not None:
         return json_response({"resolved": [{"scope": "server", "path": path}]})
     is_for_kernel = "kernel" in request.query_params and PurePosixPath(named).suffix
     return json_response({"resolved": [{"scope": "kernel", "path": named}] if is_for_kernel else []})
@@ -165,8 +163,7 @@ async def resolve_path(context: Context, request: Request) -> Response:
 @routes.on("GET", "/files/{path:path}")
 async def download(context: Context, request: Request) -> Response:
     path = _path(request)
-    await context.files.flush(path)
-    location = await run_sync(contents.regular_file, context.files.root, path)
+    location = await context.actors.files.ask(files.Locate(path))
     # The sandbox gives a served page an origin of its own. With the token in its address, it gets no script.
     sandbox = "sandbox" if "token" in request.query_params else "sandbox allow-scripts"
     headers = {
@@ -174,7 +171,7 @@ async def download(context: Context, request: Request) -> Response:
         "cache-control": "no-cache",
         "referrer-policy": "no-referrer",
     }
-    kind = "application/x-ipynb+json" if contents.is_notebook(path) else mimetypes.guess_type(path)[0]
+    kind = "application/x-ipynb+json" if is_notebook(path) else mimetypes.guess_type(path)[0]
     name = path.rpartition("/")[2] if request.query_params.get("download") else None
     return FileResponse(
         location, headers=headers, media_type=kind or "application/octet-stream", filename=name

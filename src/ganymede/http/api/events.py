@@ -18,7 +18,7 @@ routes = Routes()
 
 @routes.websocket("/api/events/subscribe")
 async def subscribe(context: Context, request: HTTPConnection) -> None:
-    with context.kernels.transitions.listen() as transitions:
+    with context.actors.kernels.transitions.listen() as transitions:
         async with accept(request) as socket:
             socket.tasks.start_soon(socket.ignore_incoming)
             socket.tasks.start_soon(_close_at_stop, context, socket)

@@ -38,12 +38,12 @@ def lifecycle_model(kernel: KernelSnapshot) -> Json:
 
 
 async def named_kernel(context: Context, request: Request) -> KernelHandle:
-    return await context.kernels.find(request.path_params["kernel_id"])
+    return await context.actors.kernels.find(request.path_params["kernel_id"])
 
 
 @routes.on("GET", "/api/kernels")
 async def list_kernels(context: Context, request: Request) -> Response:
-    return json_response([kernel_model(kernel.snapshot()) for kernel in await context.kernels.list()])
+    return json_response([kernel_model(kernel.snapshot()) for kernel in await context.actors.kernels.list()])
 
 
 @routes.on("POST", "/api/kernels")
@@ -54,8 +54,8 @@ async def start_kernel(context: Context, request: Request) -> Response:
     if "KERNEL_GANYMEDE_PARAMS" in env:
         env["GANYMEDE_PARAMS"] = env["KERNEL_GANYMEDE_PARAMS"]
     place = Place(api_path(jsontext.optional(body, "path", str) or ""), env=env)
-    spec = await context.kernels.specs.find(jsontext.optional(body, "name", str))
-    kernel = await context.kernels.start(spec, place)
+    spec = await context.actors.kernels.specs.find(jsontext.optional(body, "name", str))
+    kernel = await context.actors.kernels.start(spec, place)
     location = f"{context.config.base_url}api/kernels/{kernel.id}"
     return json_response(kernel_model(kernel.snapshot()), 201, {"location": location})
 
@@ -86,7 +86,7 @@ async def restart_kernel(context: Context, request: Request) -> Response:
 
 @routes.on("GET", "/api/kernels/{kernel_id}/log")
 async def get_log(context: Context, request: Request) -> Response:
-    kernel = await context.kernels.find(request.path_params["kernel_id"], even_if_dead=True)
+    kernel = await context.actors.kernels.find(request.path_params["kernel_id"], even_if_dead=True)
     lines = kernel.log_after(query_number(request, "after", 0))
     return json_response({"lines": [line._asdict() | {"time": timestamp(line.time)} for line in lines]})
 

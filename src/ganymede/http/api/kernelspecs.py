@@ -15,7 +15,7 @@ routes = Routes()
 
 @routes.on("GET", "/api/kernelspecs")
 async def list_specs(context: Context, request: Request) -> Response:
-    catalog = await context.kernels.specs.catalog()
+    catalog = await context.actors.kernels.specs.catalog()
     models = {name: _model(context, spec) for name, spec in catalog.specs.items()}
     return json_response({"default": catalog.default or "", "kernelspecs": models})
 
@@ -30,13 +30,13 @@ async def get_resource(context: Context, request: Request) -> Response:
     spec, file_name = await _listed_spec(context, request), request.path_params["file_name"]
     if file_name not in spec.resources.values():
         raise NotFound(f"The kernel {spec.name!r} has no file {file_name!r}.")
-    data = await context.kernels.specs.resource(spec, file_name)
+    data = await context.actors.kernels.specs.resource(spec, file_name)
     # A logo may be an SVG, and one from a gateway is not ours to trust.
     return Response(data, 200, {"content-security-policy": "sandbox"}, mimetypes.guess_type(file_name)[0])
 
 
 async def _listed_spec(context: Context, request: Request) -> Kernelspec:
-    catalog, name = await context.kernels.specs.catalog(), request.path_params["name"].lower()
+    catalog, name = await context.actors.kernels.specs.catalog(), request.path_params["name"].lower()
     return catalog.specs.get(name) or catalog.choose(name)
 
 

@@ -1,6 +1,7 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
+from ganymede.actors.notebook_runs import handle as runs
 from ganymede.errors import BadInput
 from ganymede.http.context import Context
 from ganymede.http.routing import Routes, json_response, no_content, query_number, read_json
@@ -23,7 +24,9 @@ async def submit(context: Context, request: Request) -> Response:
         api_path(jsontext.required(body, "path", str)),
         jsontext.optional(body, "params", dict) or {},
     )
-    run_id = await context.runs.submit(path, params, jsontext.optional(body, "kernel", str), timeout)
+    run_id = await context.actors.notebook_runs.ask(
+        runs.Submit(path, params, jsontext.optional(body, "kernel", str), timeout)
+    )
     return json_response({"id": run_id}, 202, {"location": f"{context.config.base_url}api/runs/{run_id}"})
 
 
@@ -31,22 +34,25 @@ async def submit(context: Context, request: Request) -> Response:
 async def list_runs(context: Context, request: Request) -> Response:
     if not 0 < (limit := query_number(request, "limit", 50)) <= PAGE_LIMIT:
         raise BadInput(f'"limit" must be from 1 to {PAGE_LIMIT}')
-    return json_response(await context.runs.page(limit, request.query_params.get("before")))
+    return json_response(
+        await context.actors.notebook_runs.ask(runs.ListPage(limit, request.query_params.get("before")))
+    )
 
 
 @routes.on("GET", "/api/runs/{run_id}")
 async def get_run(context: Context, request: Request) -> Response:
-    return json_response(await context.runs.find(request.path_params["run_id"]))
+    return json_response(await context.actors.notebook_runs.ask(runs.Find(request.path_params["run_id"])))
 
 
 @routes.on("GET", "/api/runs/{run_id}/notebook")
 async def get_copy(context: Context, request: Request) -> Response:
     return Response(
-        await context.runs.executed_copy(request.path_params["run_id"]), media_type="application/json"
+        await context.actors.notebook_runs.ask(runs.ReadCopy(request.path_params["run_id"])),
+        media_type="application/json",
     )
 
 
 @routes.on("DELETE", "/api/runs/{run_id}")
 async def cancel(context: Context, request: Request) -> Response:
-    await context.runs.cancel(request.path_params["run_id"])
+    await context.actors.notebook_runs.ask(runs.Cancel(request.path_params["run_id"]))
     return no_content()

@@ -16,13 +16,13 @@ routes = Routes()
 
 @routes.on("GET", "/api/sessions")
 async def list_sessions(context: Context, request: Request) -> Response:
-    return json_response([_model(session) for session in await context.sessions.list()])
+    return json_response([_model(session) for session in await context.actors.sessions.list()])
 
 
 @routes.on("POST", "/api/sessions")
 async def open_session(context: Context, request: Request) -> Response:
     body = await read_json(request)
-    session = await context.sessions.open(
+    session = await context.actors.sessions.open(
         path=_checked(jsontext.required(body, "path", str)),
         name=_checked(jsontext.optional(body, "name", str) or ""),
         type=jsontext.optional(body, "type", str) or "notebook",
@@ -35,7 +35,7 @@ async def open_session(context: Context, request: Request) -> Response:
 
 @routes.on("GET", "/api/sessions/{session_id}")
 async def get_session(context: Context, request: Request) -> Response:
-    return json_response(_model(await context.sessions.find(request.path_params["session_id"])))
+    return json_response(_model(await context.actors.sessions.find(request.path_params["session_id"])))
 
 
 @routes.on("PATCH", "/api/sessions/{session_id}")
@@ -50,12 +50,12 @@ async def change_session(context: Context, request: Request) -> Response:
         type=kind,
         kernel=await _wanted_kernel(context, kernel) if kernel.get("id") or kernel.get("name") else None,
     )
-    return json_response(_model(await context.sessions.change(change)))
+    return json_response(_model(await context.actors.sessions.change(change)))
 
 
 @routes.on("DELETE", "/api/sessions/{session_id}")
 async def delete_session(context: Context, request: Request) -> Response:
-    await context.sessions.delete(request.path_params["session_id"])
+    await context.actors.sessions.delete(request.path_params["session_id"])
     return no_content()
 
 
@@ -67,8 +67,8 @@ def _checked(path: str) -> str:
 
 async def _wanted_kernel(context: Context, wanted: Json) -> Kernelspec | KernelHandle:
     if kernel_id := jsontext.optional(wanted, "id", str):
-        return await context.kernels.find(kernel_id)
-    return await context.kernels.specs.find(jsontext.optional(wanted, "name", str))
+        return await context.actors.kernels.find(kernel_id)
+    return await context.actors.kernels.specs.find(jsontext.optional(wanted, "name", str))
 
 
 def _model(session: Session) -> Json:

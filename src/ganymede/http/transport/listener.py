@@ -26,10 +26,12 @@ from hypercorn.trio.tcp_server import MAX_RECV, TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ganymede.actors.runtime.spawn import contain
 from ganymede.config import USUAL_PORTS, Config, ConfigError
 
 logger = logging.getLogger(__name__)
 
+BACKLOG = 1024
 STOP_GRACE_SECS = 0.5
 UNREAD_BODY_SECS = 1.0
 KEEP_ALIVE_SECS = 75.0
@@ -46,7 +48,7 @@ def bind(config: Config) -> socket.socket:
     ports = USUAL_PORTS if config.port is None else [config.port]
     for port in ports:
         try:
-            return socket.create_server((config.ip, port), family=family, backlog=1024)
+            return socket.create_server((config.ip, port), family=family, backlog=BACKLOG)
         except OSError as error:
             if error.errno != errno.EADDRINUSE or port == ports[-1]:
                 raise ConfigError(f"Cannot listen on ip {config.ip}, port {port}: {error.strerror}") from None
@@ -55,7 +57,8 @@ def bind(config: Config) -> socket.socket:
 
 class Listener:
     def __init__(self, bound: socket.socket, app: ASGIApp) -> None:
-        self._socket = bound
+        self._socket: socket.socket | None = bound
+        self._address, self._family = bound.getsockname(), bound.family
         self._app = app
         self._config = HypercornConfig()
         self._config.errorlog = logger
@@ -65,17 +68,30 @@ class Listener:
         self._context = WorkerContext(None)
         self._accepting = trio.CancelScope()
         self._streams: set[trio.SocketStream] = set()
-        self._finished = trio.Event()
+        self._can_serve, self._accepts_no_more, self._finished = trio.Event(), trio.Event(), trio.Event()
 
-    async def serve(self) -> None:
-        listener = trio.SocketListener(trio.socket.from_stdlib_socket(self._socket))
+    async def serve_connections(self) -> None:
+        """Apart from `accept`, so that they outlast a fault there."""
         async with trio.open_nursery() as self._connections:
-            with self._accepting:
-                await trio.serve_listeners(self._serve_one, [listener], handler_nursery=self._connections)
+            self._can_serve.set()
+            await self._accepts_no_more.wait()
         self._finished.set()
+
+    async def accept(self) -> None:
+        """A fault closes the socket. Called again, it binds the same address anew."""
+        await self._can_serve.wait()
+        if self._accepts_no_more.is_set():
+            return
+        bound = self._socket or socket.create_server(self._address, family=self._family, backlog=BACKLOG)
+        self._socket = None
+        listener = trio.SocketListener(trio.socket.from_stdlib_socket(bound))
+        with trio.CancelScope() as self._accepting:
+            await trio.serve_listeners(self._serve_one, [listener], handler_nursery=self._connections)
 
     async def stop(self) -> None:
         self._accepting.cancel()
+        self._accepts_no_more.set()
+        await self._can_serve.wait()
         await self._context.terminated.set()
         with trio.move_on_after(STOP_GRACE_SECS):
             await self._finished.wait()
@@ -92,6 +108,8 @@ class Listener:
             await _Connection(self._app, self._config, self._context, stream).run()
         except Exception as error:
             logger.debug("A connection failed: %r", error)
+        except BaseException as error:
+            contain(error, "A connection")
         finally:
             self._streams.remove(stream)
 

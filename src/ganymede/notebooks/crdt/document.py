@@ -1,104 +1,240 @@
-"""A room's Yjs document."""
+"""A room's Yjs document.
 
-import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+Yjs merges two copies by who wrote each part. If both took the same text from the file, each under an id of
+its own, merging them doubles it. So whenever a document takes content from elsewhere, it also writes a
+*marker*, under an id that shows it to be one. A copy with a marker that this one lacks is *foreign*, and is
+merged by its content.
+
+pycrdt's subscriptions must be freed on the thread that made them, so none outlives a call.
+"""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
-import pycrdt
-from pycrdt import Doc, Map, Text
+from attrs import frozen
+from pycrdt import Doc, Map, Text, merge_updates
 
-from ganymede.errors import BadInput
+from ganymede.notebooks import yupdate, ywire
+from ganymede.notebooks.crdt.shared_cell import read
 from ganymede.notebooks.crdt.shared_notebook import SharedNotebook
-from ganymede.notebooks.crdt.values import set_text
-from ganymede.notebooks.ywire import OtherLineage, Reader
+from ganymede.notebooks.crdt.text import mend_line_endings, set_text
+from ganymede.notebooks.formats import Kind
+from ganymede.notebooks.yupdate import Clocks, Foreign, ParsedUpdate
+from ganymede.notebooks.yvalues import editable_text, into_y
+from ganymede.protocol.jsontext import Json
 
-_SERVER_TAG = 0x6A9E5
-"""The top bits of the Yjs client id that each opening of a room writes under."""
+# The top bits of the ids that the server writes under. Format 1 wrote everything under the first.
+_MARKER_TAG, _SERVER_TAG = 0x6A9E5, 0x6A9E6
+_NOTHING = b"\0\0"
 
 
-class Document:
-    def __init__(self, kind: str, stored: bytes | None = None) -> None:
-        self._doc: Doc[Any] = Doc(client_id=_SERVER_TAG << 32 | secrets.randbits(32))
+@frozen
+class Received:
+    stray_text: str
+    """What was typed into a cell that is gone."""
+    has_server_writes: bool
+    """It gave back what an earlier server wrote and did not store."""
+
+
+class SharedDocument:
+    def __init__(self, kind: Kind, seed: str) -> None:
+        """`seed` must differ for each opening."""
+        self._kind = kind
+        self._seed = seed
+        self._doc = _new_doc(_SERVER_TAG, seed)
+        self._markers = _new_doc(_MARKER_TAG, seed)
         self._state: Map[Any] = self._doc.get("state", type=Map)
-        self.notebook = SharedNotebook(self._doc) if kind == "notebook" else None
-        self._text = None if self.notebook else self._doc.get("source", type=Text)
+        self._notebook = SharedNotebook(self._doc) if kind == "notebook" else None
+        self._text = Text() if self._notebook else self._doc.get("source", type=Text)
+        self._admission = yupdate.Admission()
         self._updates: list[bytes] = []
-        if stored:
-            self.apply(stored, is_ours=True)
-        self._subscription = self._doc.observe(lambda event: self._updates.append(event.update))
+        self._is_indexed = False
+        self._strangers = 0
+
+    # As any document
+
+    def replay(self, updates: Sequence[bytes]) -> None:
+        with self._doc.transaction():
+            for update in updates:
+                self._doc.apply_update(update)
+
+    def peek(self) -> Any:
+        return self._notebook.peek() if self._notebook else editable_text(str(self._text))
+
+    def content(self) -> Any:
+        with self._transaction():
+            return self._notebook.content() if self._notebook else str(self._text)
+
+    def write(self, content: Any) -> None:
+        count = len(self._updates)
+        with self._transaction():
+            if self._notebook:
+                self._notebook.write(content)
+            else:
+                set_text(self._text, content)
+        if len(self._updates) > count:
+            with self._transaction():
+                self._doc.apply_update(_add_marker(self._markers))
+            self._updates.insert(count, self._updates.pop())  # No client may have the content without it.
+
+    def note_replacement(self) -> None:
+        with self._transaction():
+            self._doc.apply_update(_add_marker(self._markers))
+            self._state["replaced_at"] = self._markers.get_state().hex()
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """With an origin, or jupyter-ydoc's undo manager would keep every deleted output."""
-        with self._doc.transaction(origin="server"):
-            yield
+    def editing(self) -> Iterator[SharedNotebook]:
+        assert self._notebook
+        with self._transaction():
+            yield self._notebook
+
+    def show(self, state: Json) -> None:
+        with self._transaction():
+            for key, value in into_y(state).items():
+                if self._state.get(key) != value:
+                    self._state[key] = value
 
     def take_updates(self) -> list[bytes]:
-        updates, self._updates = [update for update in self._updates if update != b"\0\0"], []
+        updates, self._updates = self._updates, []
         return updates
-
-    @property
-    def sheet(self) -> SharedNotebook:
-        assert self.notebook
-        return self.notebook
-
-    def close(self) -> None:
-        """pycrdt's objects must be freed on their own thread, so none is left to the collector."""
-        if self.notebook:
-            self.notebook.close()
-        self._doc.unobserve(self._subscription)
-        self.__dict__.clear()
-
-    def read(self, original: Any, *, afresh: bool = False) -> Any:
-        return self.notebook.read(original, afresh) if self.notebook else str(self._text)
-
-    def write(self, content: Any, current: Any) -> None:
-        if self.notebook:
-            self.notebook.write(content, current)
-        elif self._text is not None:
-            set_text(self._text, content)
-
-    def set_state(self, **state: object) -> None:
-        for key, value in state.items():
-            if self._state.get(key) != value:
-                self._state[key] = value
-
-    def state_vector(self) -> bytes:
-        return self._doc.get_state()
 
     def whole(self) -> bytes:
         return self._doc.get_update()
 
+    # As a shared one
+
+    def shown(self, key: str) -> Any:
+        return read(self._state).get(key)
+
+    def state_vector(self) -> bytes:
+        return self._doc.get_state()
+
     def missing_from(self, state_vector: bytes) -> bytes:
-        with _vetted():
-            self._check_lineage(state_vector)
-            return self._doc.get_update(state_vector)
+        """Raises Foreign."""
+        theirs, ours = yupdate.read_clocks(state_vector), self._clocks()
+        self._check_markers(theirs, ours)
+        if _is_ahead(theirs, ours) and _is_ahead(self._replaced_at(), theirs):
+            raise Foreign
+        return self._doc.get_update(state_vector)
 
-    def apply(self, update: bytes, *, is_ours: bool = False) -> None:
-        with _vetted(), self.transaction():
-            if not is_ours:
-                self._check_lineage(pycrdt.get_state(update))
-            self._doc.apply_update(update)
+    def receive(self, data: bytes, is_level: bool) -> Received:
+        """Raises BadInput, Foreign or Gap, having changed nothing."""
+        update, known = yupdate.read_update(data), self._clocks()
+        self._check_markers(update.clocks, known)
+        if not is_level and self._replaced_at() and _is_ahead(update.clocks, known):
+            raise Foreign
+        self._admission.check(update, known)
+        new = [item for item in update.items if item.end > known.get(item.writer, 0)]
+        deleted = self._apply(data, update, None)
+        stray = (
+            item.text
+            for item in new
+            if item.text and not _is_servers(item.writer)
+            if deleted.has(item.writer, item.end - 1) and not update.deletions.has(item.writer, item.end - 1)
+        )
+        return Received("".join(stray), any(_is_servers(item.writer) for item in new))
 
-    def _check_lineage(self, state_vector: bytes) -> None:
-        """A copy that came from another load of the file would double every cell if it were merged."""
-        servers = {writer for writer in _writers(state_vector) if writer >> 32 == _SERVER_TAG}
-        if servers and not servers <= _writers(self.state_vector()):
-            raise OtherLineage
+    def new_foreign_marker(self) -> bytes:
+        """An update for a foreign client alone. With it, that client is foreign to every other room too."""
+        self._strangers += 1
+        return _add_marker(_new_doc(_MARKER_TAG, f"{self._seed} {self._strangers}"))
+
+    def read_foreign(self, whole: bytes) -> "SharedDocument":
+        copy = SharedDocument(self._kind, f"{self._seed} copy")
+        copy._admission.check(yupdate.read_update(whole), {})
+        copy.replay([whole])
+        return copy
+
+    def take_foreign(self, whole: bytes, content: Any, *, keeps_its_cells: bool) -> None:
+        """Takes in a foreign copy's history, so that it is foreign no more, and then becomes `content`."""
+        update = yupdate.read_update(whole)
+        self._admission.check(update, self._clocks())
+        count = len(self._updates)
+        self._apply(whole, update, keeps_its_cells)
+        self.write(content)
+        self._join_updates_from(count)
+
+    def _apply(self, data: bytes, update: ParsedUpdate, arrivals_win: bool | None) -> yupdate.Deletions:
+        """Returns what it deleted."""
+        self._ensure_indexed()
+        count, deletions = len(self._updates), [b"\0"]
+        with (
+            self._notebook.noting_changes() if self._notebook else nullcontext(),
+            self._transaction(deletions),
+        ):
+            self._doc.apply_update(data)
+        has_returns = any("\r" in item.text for item in update.items)
+        with self._transaction():
+            if self._notebook:
+                self._notebook.admit_arrivals(arrivals_win=arrivals_win)
+                if has_returns:
+                    self._notebook.refresh()
+            elif has_returns:
+                mend_line_endings(self._text)
+        self._join_updates_from(count)
+        return yupdate.read_deletions(ywire.Reader(deletions[-1]))
+
+    def _join_updates_from(self, count: int) -> None:
+        """So that no client is shown what lay between them."""
+        if len(self._updates) > count + 1:
+            self._updates[count:] = [merge_updates(*self._updates[count:])]
+
+    def _clocks(self) -> Clocks:
+        return yupdate.read_clocks(self.state_vector())
+
+    def _replaced_at(self) -> Clocks:
+        with suppress(ValueError, TypeError):
+            return yupdate.read_clocks(bytes.fromhex(self.shown("replaced_at")))
+        return {}
+
+    def _check_markers(self, theirs: Clocks, ours: Clocks) -> None:
+        if any(
+            writer >> 32 == _MARKER_TAG and clock > ours.get(writer, 0) for writer, clock in theirs.items()
+        ):
+            raise Foreign
+
+    def _ensure_indexed(self) -> None:
+        if not self._is_indexed:
+            self._is_indexed = True
+            with self._transaction():
+                if self._notebook:
+                    self._notebook.index()
+                else:
+                    mend_line_endings(self._text)
+
+    @contextmanager
+    def _transaction(self, deletions: list[bytes] | None = None) -> Iterator[None]:
+        def note(event: Any) -> None:
+            if (update := event.update) != _NOTHING:
+                self._updates.append(update)
+                if deletions is not None:
+                    deletions.append(event.delete_set)
+
+        self._ensure_indexed()
+        subscription = self._doc.observe(note)
+        try:
+            with self._doc.transaction():
+                yield
+        finally:
+            self._doc.unobserve(subscription)
 
 
-def _writers(state_vector: bytes) -> set[int]:
-    reader = Reader(state_vector)
-    return {(reader.number(), reader.number())[0] for _ in range(reader.number())}
+def _new_doc(tag: int, seed: str) -> Doc[Any]:
+    return Doc(client_id=tag << 32 | zlib.crc32(seed.encode()))
 
 
-@contextmanager
-def _vetted() -> Iterator[None]:
-    try:
-        yield
-    except BaseException as error:
-        # A panic in pycrdt's Rust is not an Exception.
-        if isinstance(error, ValueError | RuntimeError) or type(error).__name__ == "PanicException":
-            raise BadInput(f"This is not a Yjs update: {error}") from None
-        raise
+def _add_marker(markers: Doc[Any]) -> bytes:
+    before = markers.get_state()
+    text = markers.get("markers", type=Text)
+    text += "."
+    return markers.get_update(before)
+
+
+def _is_ahead(these: Clocks, those: Clocks) -> bool:
+    return any(clock > those.get(writer, 0) for writer, clock in these.items())
+
+
+def _is_servers(writer: int) -> bool:
+    return writer >> 32 in (_MARKER_TAG, _SERVER_TAG)

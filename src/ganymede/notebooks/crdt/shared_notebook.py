@@ -1,103 +1,184 @@
-"""A notebook in a Yjs document, in jupyter-ydoc's layout."""
+"""A notebook in a Yjs document.
 
-import secrets
-from collections.abc import Sequence
-from difflib import SequenceMatcher
+pycrdt finds a cell by walking the list, and is slow to read one. So a slot for each cell is kept beside the
+list, and only the cells that have changed are read again. Whatever a client has left in them that a file
+could not hold is repaired at that point.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from jupyter_ydoc import YNotebook
-from pycrdt import Array, Doc, Map, Text
+from pycrdt import Array, Doc, Map
 
-from ganymede.notebooks import ipynb, marks
-from ganymede.notebooks.cells import CodeCell, OutputList, count_of
-from ganymede.notebooks.crdt.values import into_y, out_of_y, set_text, valid_text
+from ganymede.notebooks import ipynb, marks, yvalues
+from ganymede.notebooks.cells import PLACEHOLDER_PREFIX, is_placeholder
+from ganymede.notebooks.crdt import shared_cell
+from ganymede.notebooks.crdt.shared_cell import SharedOutputs, Slot
+from ganymede.notebooks.crdt.text import mend_line_endings, set_text
+from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
-
-PLACEHOLDER = ipynb.new_cell("first-cell", "code", "")
-"""A page needs a cell to type in. While it is untouched, an empty notebook's file does not get it."""
 
 
 class SharedNotebook:
-    """YNotebook's own get and set change numbers and metadata, and take time quadratic in the cells."""
+    """All but `peek` and `noting_changes` must be called in a transaction."""
 
     def __init__(self, doc: Doc[Any]) -> None:
-        self._layout = YNotebook(doc)
         self._meta: Map[Any] = doc.get("meta", type=Map)
         self._cells: Array[Any] = doc.get("cells", type=Array)
-        self._by_id: dict[str, Map[Any]] | None = None
-        self._read_cells: dict[str, Json] = {}
-        self._changed: set[str] = set()
-        self._subscription = self._cells.observe_deep(self._note_changes)
+        self._placeholder_id = f"{PLACEHOLDER_PREFIX}{doc.client_id & 0xFFFFFFFF:08x}"
+        self._head = ipynb.empty()
+        self._slots: list[Slot] = []
+        self._by_id: dict[str, Slot] = {}
+        self._stale: dict[Slot, None] = {}
+        self._arrivals: dict[Slot, None] = {}
+        """Slots whose ids are yet to be checked."""
+        self._hides_placeholder = False
 
-    def close(self) -> None:
-        self._cells.unobserve(self._subscription)
-        self.__dict__.clear()
+    # The whole
 
-    def read(self, original: Json | None, afresh: bool = False) -> Json:
-        """Only cells that have changed are converted again. `original` is what was last read or written."""
-        original = original or ipynb.empty()
-        originals = {cell["id"]: cell for cell in original["cells"]}
-        cells = {}
-        for cell_id, shared in self._index().items():
-            known = None if afresh or cell_id in self._changed else self._read_cells.get(cell_id)
-            cells[cell_id] = known or self._read_cell(shared, originals.get(cell_id))
-        self._read_cells, self._changed = cells, set()
-        is_untouched = not originals and [marks.unmarked(cell) for cell in cells.values()] == [PLACEHOLDER]
-        meta = out_of_y(self._meta.to_py(), original)
-        return ipynb.clean(original | meta | {"cells": []}, "The room") | {
-            "cells": [] if is_untouched else [*cells.values()]
-        }
+    def peek(self) -> Json:
+        raws = (raw for raw in shared_cell.read(self._cells) if isinstance(raw, dict))
+        head = self._sound_head(shared_cell.read(self._meta))
+        return ipynb.with_ids(head | {"cells": [ipynb.repaired_cell(raw) for raw in raws]})
 
-    def write(self, notebook: Json, current: Json | None) -> None:
-        """Changes only what differs from `current`, which is what `read` gives now."""
-        for key in ("nbformat", "nbformat_minor"):
-            if not current or current[key] != notebook[key]:
-                self._meta[key] = into_y(notebook[key])
-        if not isinstance(self._meta.get("metadata"), Map):
-            self._meta["metadata"] = Map()
-        _write_keys(self._meta["metadata"], notebook["metadata"], current["metadata"] if current else {})
-        self._write_cells(notebook["cells"] or marks.with_marks({"cells": [PLACEHOLDER]}, True)["cells"])
+    def index(self) -> None:
+        """Once the stored updates have been replayed."""
+        for raw in shared_cell.read(self._cells):
+            self._slots.append(slot := Slot("", None))
+            if isinstance(raw, dict):
+                slot.is_running = raw.pop("execution_state", None) == "running"
+                cell = ipynb.repaired_cell(raw)
+                if cell == raw and "\r" not in cell["source"] and self._is_free(cell.get("id")):
+                    slot.id, slot.content, self._by_id[cell["id"]] = cell["id"], cell, slot
+                    continue
+            self._arrivals[slot] = self._stale[slot] = None
+        self.admit_arrivals()
 
-    def cell(self, cell_id: str) -> Json | None:
-        shared = self._index().get(cell_id)
-        return self._read_cell(shared, None) if shared is not None else None
+    def content(self) -> Json:
+        self.refresh()
+        raw = shared_cell.read(self._meta)
+        self._write_head(self._sound_head(yvalues.out_of_y(raw, self._head)), raw)
+        return self._head | {"cells": [] if self._is_blank() else [slot.content for slot in self._slots]}
+
+    def write(self, notebook: Json) -> None:
+        self.refresh()
+        self._write_head(notebook | {"cells": []}, shared_cell.read(self._meta))
+        self._hides_placeholder = not notebook["cells"]
+        wanted = notebook["cells"] or [self._placeholder()]
+        staying = self._staying(wanted)
+        for position in reversed(range(len(self._slots))):
+            if self._slots[position] not in staying:
+                self._remove(position)
+        for position, cell in enumerate(wanted):
+            if (slot := self._by_id.get(cell["id"])) is None:
+                self._add(position, cell)
+            elif slot.content is not cell:
+                self._rewrite(slot, cell, position)
+
+    def refresh(self) -> None:
+        for slot in list(self._stale):
+            self._read(slot)
+
+    # What clients change
+
+    @contextmanager
+    def noting_changes(self) -> Iterator[None]:
+        """Around the transaction that applies a client's update. Follow it with `admit_arrivals`."""
+        subscription = self._cells.observe_deep(self._note_changes)
+        try:
+            yield
+        finally:
+            self._cells.unobserve(subscription)
+
+    def admit_arrivals(self, *, arrivals_win: bool | None = None) -> None:
+        """Two people who move one cell at once double it. A twin is dropped, and a mere namesake renamed.
+
+        If `arrivals_win` is given, one of any two with the same id is dropped.
+        """
+        arrivals, self._arrivals = self._arrivals, {}
+        for slot in arrivals:
+            shared = slot.shared if slot.shared is not None else self._cells[self._slots.index(slot)]
+            if not isinstance(shared, Map):
+                self._remove(self._slots.index(slot))
+                continue
+            slot.shared, cell_id = shared, shared.get("id")
+            if twin := self._by_id.get(cell_id) if isinstance(cell_id, str) else None:
+                slot.content = slot.content or twin.content
+                if arrivals_win:
+                    self._remove(self._slots.index(twin))
+                elif arrivals_win is not None or self._are_alike(twin, slot):
+                    self._remove(self._slots.index(slot))
+                    continue
+            if not self._is_free(cell_id):
+                cell_id = shared["id"] = self._free_id(cell_id)
+            slot.id = str(cell_id)
+            self._by_id[slot.id] = slot
+
+    def _note_changes(self, events: list[Any]) -> None:
+        # The paths of the others are positions after the list's own change.
+        for event in sorted(events, key=lambda event: len(event.path)):
+            if not event.path:
+                self._splice(event.delta)
+                continue
+            slot = self._slots[event.path[0]]
+            keys = getattr(event, "keys", ()) if len(event.path) == 1 else event.path[1:2]
+            self._stale[slot] = None
+            slot.is_disturbed |= "outputs" in keys
+            if "id" in keys:
+                self._by_id.pop(slot.id, None)
+                slot.id, self._arrivals[slot] = "", None
+
+    def _splice(self, delta: list[Json]) -> None:
+        position, gone, arrived = 0, dict[str, Json | None](), list[Slot]()
+        for step in delta:
+            position += step.get("retain", 0)
+            end = position + step.get("delete", 0)
+            for slot in self._slots[position:end]:
+                gone[slot.id] = slot.content
+                self._forget(slot)
+            slots = [Slot("", None, new if isinstance(new, Map) else None) for new in step.get("insert", ())]
+            self._slots[position:end] = slots
+            position += len(slots)
+            arrived += slots
+        for slot in arrived:
+            self._arrivals[slot] = self._stale[slot] = None
+            if gone and slot.shared is not None:  # A moved cell keeps the values that Yjs cannot hold.
+                slot.content = gone.get(str(slot.shared.get("id")))
+
+    # One cell at a time
 
     def ids(self) -> list[str]:
-        return [] if self._is_only_the_placeholder() else list(self._index())
+        return [] if self._is_blank() else [slot.id for slot in self._slots]
+
+    def cell(self, cell_id: str) -> Json | None:
+        slot = self._by_id.get(cell_id)
+        return self._read(slot) if slot else None
 
     def insert(self, cell: Json, before: str | None) -> None:
-        if self._is_only_the_placeholder() and not before:
-            self.delete(PLACEHOLDER["id"])
-        ids = list(self._index())
-        self._cells.insert(ids.index(before) if before else len(ids), self._layout.create_ycell(into_y(cell)))
-        self._by_id = None
+        if not before and self._is_blank():
+            self._remove(0)
+        self._add(self._slots.index(self._by_id[before]) if before else len(self._slots), cell)
 
     def delete(self, cell_id: str) -> None:
-        del self._cells[list(self._index()).index(cell_id)]
-        self._by_id = None
+        self._remove(self._slots.index(self._by_id[cell_id]))
 
     def set_source(self, cell_id: str, source: str) -> None:
-        set_text(self._index()[cell_id]["source"], source)
+        slot = self._by_id[cell_id]
+        set_text(self._laid_out(slot)["source"], source)
+        self._stale[slot] = None
 
-    def _is_only_the_placeholder(self) -> bool:
-        cell = self.cell(PLACEHOLDER["id"])
-        return len(self._index()) == 1 and cell is not None and marks.unmarked(cell) == PLACEHOLDER
+    def running(self) -> list[str]:
+        self.refresh()
+        return [slot.id for slot in self._slots if slot.is_running]
 
-    def code_cells(self) -> list[CodeCell]:
-        return [
-            CodeCell(
-                cell_id,
-                str(cell.get("source", "")),
-                count_of({"execution_count": cell.get("execution_count")}),
-            )
-            for cell_id, cell in self._index().items()
-            if cell.get("cell_type") == "code"
-        ]
-
-    def mark(self, cell_id: str, *, is_running: bool) -> None:
+    def mark(self, cell_id: str, is_running: bool) -> None:
         state = "running" if is_running else "idle"
-        if (cell := self._code_cell(cell_id)) is not None and cell.get("execution_state") != state:
-            cell["execution_state"] = state
+        if (cell := self._code_cell(cell_id, changes=False)) is not None and cell.get(
+            "execution_state"
+        ) != state:
+            cell["execution_state"], self._by_id[cell_id].is_running = state, is_running
 
     def begin(self, cell_id: str) -> None:
         if (cell := self._code_cell(cell_id)) is not None:
@@ -107,123 +188,144 @@ class SharedNotebook:
 
     def set_count(self, cell_id: str, count: int) -> None:
         if (cell := self._code_cell(cell_id)) is not None:
-            cell["execution_count"] = into_y(count)
+            cell["execution_count"] = yvalues.into_y(count)
 
-    def outputs(self, cell_id: str) -> OutputList | None:
+    def outputs(self, cell_id: str) -> SharedOutputs | None:
+        if (slot := self._by_id.get(cell_id)) and slot.is_disturbed:
+            self._read(slot)
         cell = self._code_cell(cell_id)
-        return _SharedOutputs(cell["outputs"]) if cell is not None else None
+        return SharedOutputs(cell["outputs"], self._by_id[cell_id]) if cell is not None else None
 
-    def _code_cell(self, cell_id: str) -> Map[Any] | None:
-        cell = self._index().get(cell_id)
-        is_sound = (
-            cell is not None
-            and isinstance(cell.get("outputs"), Array)
-            and isinstance(cell.get("metadata"), Map)
-        )
-        return cell if is_sound else None
+    def _code_cell(self, cell_id: str, *, changes: bool = True) -> Map[Any] | None:
+        slot = self._by_id.get(cell_id)
+        if not slot or self._shared(slot).get("cell_type") != "code":
+            return None
+        shared = self._laid_out(slot)
+        if changes:
+            self._stale[slot] = None
+        return shared
 
-    def _index(self) -> dict[str, Map[Any]]:
-        """Two people who move one cell at once double it. A twin is dropped, and a mere namesake renamed."""
-        if self._by_id is not None:
-            return self._by_id
-        by_id: dict[str, Map[Any]] = {}
-        for position, cell in reversed(list(enumerate(self._cells))):
-            cell_id = cell.get("id") if isinstance(cell, Map) else None
-            twin = by_id.get(cell_id) if isinstance(cell_id, str) else None
-            if not isinstance(cell, Map) or (twin is not None and twin.to_py() == cell.to_py()):
-                del self._cells[position]
-                continue
-            if twin is not None or not isinstance(cell_id, str):
-                cell_id = cell["id"] = secrets.token_hex(6)
-            by_id[cell_id] = cell
-        self._by_id = dict(reversed(by_id.items()))
-        return self._by_id
+    # Slots
 
-    def _note_changes(self, events: list[Any]) -> None:
-        for event in events:
-            if not event.path or (len(event.path) == 1 and "id" in event.keys):
-                self._by_id, self._read_cells = None, {}
-            elif self._read_cells:
-                self._changed.add(str(self._cells[event.path[0]].get("id")))
+    def _shared(self, slot: Slot, position: int | None = None) -> Map[Any]:
+        if slot.shared is None:
+            slot.shared = self._cells[self._slots.index(slot) if position is None else position]
+        return slot.shared
 
-    def _read_cell(self, shared: Map[Any], original: Json | None) -> Json:
-        cell = out_of_y(shared.to_py(), original)
-        cell.pop("execution_state", None)
-        if original and original.get("attachments") == {}:
-            cell.setdefault("attachments", {})
-        ipynb.clean_cell(cell)
-        return dict(cell)
+    def _laid_out(self, slot: Slot) -> Map[Any]:
+        shared = self._shared(slot)
+        if not shared_cell.has_layout(shared, str(shared.get("cell_type"))):
+            self._stale[slot] = None
+            self._read(slot)
+        return self._shared(slot)
 
-    def _write_cells(self, wanted: list[Json]) -> None:
-        shared = self._index()
-        positions = {cell_id: position for position, cell_id in enumerate(shared)}
-        kinds = {cell_id: cell.get("cell_type") for cell_id, cell in shared.items()}
-        # Yjs cannot move a cell, so those that are out of order are made anew.
-        keys = [[(id, kinds[id]) for id in shared], [(cell["id"], cell["cell_type"]) for cell in wanted]]
-        blocks = SequenceMatcher(None, keys[0], keys[1], autojunk=False).get_matching_blocks()
-        staying = {keys[0][block.a + offset][0] for block in blocks for offset in range(block.size)}
-        # A page reads a cell's trust only as it makes the cell, so one that loses it is made anew too.
-        staying -= {cell["id"] for cell in wanted if cell["id"] in staying and self._loses_trust(cell)}
-        for cell_id in reversed([cell_id for cell_id in shared if cell_id not in staying]):
-            del self._cells[positions[cell_id]]
-        for position, cell in enumerate(wanted):
-            if cell["id"] in staying:
-                self._write_cell(shared[cell["id"]], cell)
+    def _read(self, slot: Slot) -> Json:
+        if slot.content is not None and slot not in self._stale:
+            return slot.content
+        shared = self._shared(slot)
+        raw = shared_cell.read(shared)
+        slot.is_running = raw.pop("execution_state", None) == "running"
+        cell = ipynb.repaired_cell(raw)
+        if cell["cell_type"] != raw.get("cell_type") or not shared_cell.has_layout(shared, cell["cell_type"]):
+            self._make_anew(slot, cell)
+        else:
+            slot.is_disturbed |= cell != raw and shared_cell.write_cell(shared, cell, raw)
+            if "\r" in cell["source"]:
+                mend_line_endings(shared["source"])
+        cell["source"] = yvalues.editable_text(cell["source"])
+        slot.content = yvalues.exact_cell(cell, slot.content)
+        self._stale.pop(slot, None)
+        return slot.content
+
+    def _rewrite(self, slot: Slot, cell: Json, position: int) -> None:
+        if cell != (current := self._read(slot)):
+            shared = self._shared(slot, position)
+            if shared_cell.has_layout(shared, cell["cell_type"]):
+                slot.is_disturbed |= shared_cell.write_cell(shared, cell, current)
             else:
-                self._cells.insert(position, self._layout.create_ycell(into_y(cell)))
-        self._by_id, self._read_cells = None, {}
+                self._make_anew(slot, cell)
+        slot.content = cell
 
-    def _loses_trust(self, cell: Json) -> bool:
-        was_trusted = self._index()[cell["id"]]["metadata"].get("trusted")
-        return bool(was_trusted and cell.get("outputs") and not cell["metadata"].get("trusted"))
+    def _make_anew(self, slot: Slot, cell: Json) -> None:
+        slot.shared, slot.is_disturbed = shared_cell.new_cell(cell, slot.is_running), True
+        self._cells[self._slots.index(slot)] = slot.shared
 
-    def _write_cell(self, shared: Map[Any], cell: Json) -> None:
-        current = self._read_cells.get(cell["id"]) or self._read_cell(shared, cell)
-        if cell["source"] != current["source"]:
-            set_text(shared["source"], cell["source"])
-        _write_keys(shared["metadata"], cell["metadata"], current["metadata"])
-        if cell.get("outputs") != current.get("outputs"):
-            _SharedOutputs(shared["outputs"]).replace_from(0, cell["outputs"])
-        _write_keys(
-            shared,
-            *(
-                {k: side[k] for k in side.keys() - {"source", "metadata", "outputs"}}
-                for side in (cell, current)
-            ),
+    def _add(self, position: int, cell: Json) -> None:
+        self._cells.insert(position, shared := shared_cell.new_cell(cell, False))
+        self._slots.insert(position, slot := Slot(cell["id"], cell, shared))
+        self._by_id[slot.id] = slot
+
+    def _remove(self, position: int) -> None:
+        del self._cells[position]
+        self._forget(self._slots.pop(position))
+
+    def _forget(self, slot: Slot) -> None:
+        self._by_id.pop(slot.id, None)
+        self._stale.pop(slot, None)
+
+    def _are_alike(self, this: Slot, that: Slot) -> bool:
+        return bool(shared_cell.read(self._shared(this)) == shared_cell.read(self._shared(that)))
+
+    def _is_free(self, cell_id: object) -> bool:
+        return isinstance(cell_id, str) and bool(cell_id) and cell_id not in self._by_id
+
+    def _free_id(self, taken: object) -> str:
+        stem, number = taken[:48] if isinstance(taken, str) and taken else "cell", len(self._by_id)
+        while f"{stem}-{number}" in self._by_id:
+            number += 1
+        return f"{stem}-{number}"
+
+    def _staying(self, wanted: list[Json]) -> set[Slot]:
+        """Yjs cannot move a cell, so those that are out of order are made anew."""
+        positions = {slot: position for position, slot in enumerate(self._slots)}
+        slots = ((self._by_id.get(cell["id"]), cell) for cell in wanted)
+        able = [positions[slot] for slot, cell in slots if slot and _can_become(self._read(slot), cell)]
+        return {self._slots[position] for position in _longest_rising(able)}
+
+    def _placeholder(self) -> Json:
+        if len(self._slots) == 1 and is_placeholder(cell := self._read(self._slots[0])):
+            return cell
+        return marks.marked(ipynb.new_cell(self._placeholder_id, "code", ""), True)
+
+    def _is_blank(self) -> bool:
+        return (
+            self._hides_placeholder and len(self._slots) == 1 and is_placeholder(self._read(self._slots[0]))
         )
 
+    # The notebook's own keys
 
-def _write_keys(shared: Map[Any], wanted: Json, current: Json) -> None:
-    for key in current.keys() - wanted.keys():
-        shared.pop(valid_text(key), None)
-    for key, value in wanted.items():
-        if key not in current or current[key] != value:
-            shared[valid_text(key)] = into_y(value)
+    def _sound_head(self, raw: Json) -> Json:
+        head = dict(self._head)
+        if type(raw.get("nbformat_minor")) is int:
+            head["nbformat_minor"] = raw["nbformat_minor"]
+        if isinstance(raw.get("metadata"), dict):
+            head["metadata"] = jsontext.cut_to_depth(raw["metadata"], jsontext.DEPTH_LIMIT - 1)
+        return head
+
+    def _write_head(self, head: Json, raw: Json) -> None:
+        self._head = head
+        versions = {key: head[key] for key in ("nbformat", "nbformat_minor")}
+        shared_cell.write_keys(self._meta, versions, {key: raw[key] for key in versions if key in raw})
+        if isinstance(self._meta.get("metadata"), Map):
+            shared_cell.write_keys(self._meta["metadata"], head["metadata"], raw["metadata"])
+        else:
+            self._meta["metadata"] = Map(yvalues.into_y(head["metadata"]))
 
 
-class _SharedOutputs:
-    def __init__(self, outputs: Array[Any]) -> None:
-        self._outputs = outputs
+def _can_become(current: Json, cell: Json) -> bool:
+    """A page reads a cell's trust only as it makes the cell, so one that loses it is made anew."""
+    loses_trust = marks.is_marked(current) and cell.get("outputs") and not marks.is_marked(cell)
+    return current["cell_type"] == cell["cell_type"] and not loses_trust
 
-    def __len__(self) -> int:
-        return len(self._outputs)
 
-    def read(self, start: int = 0) -> list[Json]:
-        return [
-            out_of_y(output.to_py() if isinstance(output, Map) else output)
-            for output in self._outputs[start:]
-        ]
-
-    def replace_from(self, start: int, outputs: Sequence[Json]) -> None:
-        if start < len(self):
-            del self._outputs[start:]
-        for output in map(into_y, outputs):
-            is_stream = output["output_type"] == "stream"
-            self._outputs.append(Map(output | {"text": Text(output["text"])} if is_stream else output))
-
-    def rewrite_stream_end(self, old_end: str, new_end: str) -> None:
-        last = self._outputs[-1]
-        if isinstance(last, Map) and isinstance(text := last.get("text"), Text):
-            if old_end:
-                del text[max(0, len(text) - len(valid_text(old_end).encode())) :]
-            text += valid_text(new_end)
+def _longest_rising(numbers: Sequence[int]) -> Iterator[int]:
+    ends: list[int] = []
+    before: dict[int, int | None] = {}
+    for number in numbers:
+        length = bisect_left(ends, number)
+        before[number] = ends[length - 1] if length else None
+        ends[length : length + 1] = [number]
+    last = ends[-1] if ends else None
+    while last is not None:
+        yield last
+        last = before[last]

@@ -1,60 +1,45 @@
 """Wires the production actors to the scripted host and clients, and plays a scenario."""
 
-import contextlib
 import itertools
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from functools import partial
 from random import Random
 from typing import assert_never
 
 import trio
-from attrs import Factory, frozen
 
 from ganymede.actors.kernel.handle import KernelHandle, Place, Transition
 from ganymede.actors.kernel.lifecycle import Event, Phase, State
-from ganymede.actors.kernel.services import Location, Services
-from ganymede.actors.restore.actor import Plans
+from ganymede.actors.kernel.services import Location
 from ganymede.actors.runtime.broadcast import Broadcast
-from ganymede.actors.sessions.actor import SessionsActor
 from ganymede.actors.sessions.handle import ChangeSession, Session
-from ganymede.actors.supervisor.actor import Supervisor
+from ganymede.actors.system import start_actors, stop_actors
 from ganymede.backends.chain import KernelChain
 from ganymede.errors import Refusal
+from ganymede.notebooks import ipynb
+from ganymede.notebooks.encoding import Encoder
 from ganymede.protocol.message import Author
-from ganymede.sim.client import ScriptedClient
-from ganymede.sim.determinism import Stuck, run_repeatably
-from ganymede.sim.history import Entry, History, Saw
-from ganymede.sim.host import ScriptedHost
-from ganymede.sim.notebook_user import NotebookUser
-from ganymede.sim.scenario import TICK, Act, Fault, Scenario, Step, around
+from ganymede.sim import playing
+from ganymede.sim.history import History, Saw
+from ganymede.sim.kernels.client import ScriptedClient
+from ganymede.sim.kernels.host import ScriptedHost
+from ganymede.sim.kernels.notebook_user import NotebookUser
+from ganymede.sim.kernels.scenario import NOTEBOOKS, TICK, Act, Fault, Scenario, Step, around
+from ganymede.sim.machine import ROOT, Machine, Process
+from ganymede.sim.playing import Outcome
 
 SETTLE_SECS = 2000.0
 
 _CLIENT_NAMES = ("alpha", "beta", "gamma")
 
 
-@frozen
-class Outcome:
-    history: History = Factory(History)
-    edges: set[tuple[Phase, Event]] = Factory(set)
-
-
 def play(scenario: Scenario) -> Outcome:
-    outcome = Outcome()
+    return playing.play(scenario.seed, lambda *given: World(scenario, *given).play(), logging.WARNING)
 
-    async def main() -> None:
-        async with trio.open_nursery() as nursery:
-            await World(scenario, outcome, nursery).play()
-            nursery.cancel_scope.cancel()
 
-    try:
-        with _logged_errors_noted(outcome.history):
-            run_repeatably(scenario.seed, main)
-    except (Exception, BaseExceptionGroup, Stuck) as error:
-        last = outcome.history[-1].time if outcome.history else 0
-        outcome.history.append(Entry(last, Saw.FAULT, what=repr(error)))
-    return outcome
+def edge_name(phase: Phase, event: Event) -> str:
+    return f"{phase.name} on {event.name}"
 
 
 class World:
@@ -63,31 +48,29 @@ class World:
         self._history = outcome.history
         self._nursery = nursery
         self._disk_dice = Random(f"{scenario.seed} disk")
+        self._machine = Machine()
+        for notebook in range(NOTEBOOKS):
+            self._machine.add(f"{ROOT}/{notebook}.ipynb", Encoder().file_bytes(ipynb.empty()))
         self._ids = itertools.count(1)
         self._host = ScriptedHost(scenario, self._history, nursery)
         self._registered = KernelChain(self._host.inbox)
         self._registered.register(b'{"name": "app"}', self._host)
         kernel_numbers, other_numbers = itertools.count(1), itertools.count(1)
-        services = Services(
-            specs=self._registered,
-            provisioner=self._registered,
-            transports=self._registered,
-            policy=scenario.policy,
-            author=Author(lambda: f"s{next(other_numbers)}", trio.current_time),
+        self._actors = start_actors(
+            nursery,
+            self._registered,
+            Process(self._machine, "server", "/state").storage("server"),
+            Author(lambda: f"s{next(other_numbers)}", trio.current_time),
+            scenario.policy,
+            can_share=False,
             new_kernel_id=lambda: f"k{next(kernel_numbers)}",
             locate=self._locate,
-            plans=Plans(),
-            on_edge=lambda phase, event: outcome.edges.add((phase, event)),
+            on_edge=lambda phase, event: outcome.reached.add(edge_name(phase, event)),
             backlog_limit=scenario.backlog_limit,
             transitions=_NotedTransitions(self._history),
         )
-        supervisor = Supervisor(services)
-        sessions = SessionsActor(supervisor.handle, services.author.new_id)
-        nursery.start_soon(supervisor.live)
-        nursery.start_soon(sessions.live)
-        nursery.start_soon(services.plans.live)
-        self._user = NotebookUser(services, self._history, nursery)
-        self._kernels, self._sessions = supervisor.handle, sessions.handle
+        self._user = NotebookUser(self._actors, self._history)
+        self._sessions = self._actors.sessions
         self._open: dict[int, Session] = {}
         self._clients: dict[tuple[str, str], ScriptedClient] = {}
 
@@ -102,10 +85,11 @@ class World:
         for client in self._clients.values():
             await client.attach()
         await trio.sleep(SETTLE_SECS)
-        self._user.look_for_marks()
+        await self._user.look_for_marks()
         self._history.note(Saw.SETTLED)
         self._call("", "stop the server", self._stop_server)
         await trio.sleep(SETTLE_SECS)
+        self._machine.close()
 
     async def _take(self, step: Step) -> None:
         session = self._open.get(step.notebook)
@@ -195,7 +179,7 @@ class World:
         self._open[notebook] = await self._sessions.change(change)
 
     async def _stop_server(self) -> None:
-        await self._kernels.stop()
+        await stop_actors(self._actors)
         self._registered.release()
 
     async def _locate(self, place: Place) -> Location:
@@ -219,21 +203,3 @@ class _NotedTransitions(Broadcast[Transition]):
         has_reason = kernel.state in (State.RESTARTING, State.STOPPING, State.DEAD)
         reason = str(kernel.reason) if has_reason else ""
         self._history.note(Saw.STATE, kernel.id, run=kernel.run, what=kernel.state.value, reason=reason)
-
-
-@contextlib.contextmanager
-def _logged_errors_noted(history: History) -> Iterator[None]:
-    """Actors contain their own faults, and only log them."""
-
-    class Noter(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            history.note(Saw.FAULT, what=f"{record.getMessage()}: {record.exc_info and record.exc_info[1]!r}")
-
-    logger, noter = logging.getLogger("ganymede"), Noter()
-    logger.addHandler(noter)
-    propagates, logger.propagate = logger.propagate, False
-    try:
-        yield
-    finally:
-        logger.removeHandler(noter)
-        logger.propagate = propagates

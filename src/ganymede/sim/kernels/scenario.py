@@ -8,9 +8,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from ganymede.config import Policy
-
-TICK = 1 / 1024
-"""All times are multiples of this, so sums are exact and ties are real."""
+from ganymede.sim.playing import TICK as TICK
 
 NOTEBOOKS = 3
 CLIENTS = 3

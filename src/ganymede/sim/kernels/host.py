@@ -9,7 +9,7 @@ import trio
 from ganymede.backends.in_app.inbox import PythonInbox
 from ganymede.protocol.jsontext import Json
 from ganymede.sim.history import History, Saw
-from ganymede.sim.scenario import TICK, Fault, Scenario, around
+from ganymede.sim.kernels.scenario import TICK, Fault, Scenario, around
 
 FLOOD_LINES = 50
 

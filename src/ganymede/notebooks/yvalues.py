@@ -1,18 +1,21 @@
 """Values on their way into and out of a Yjs document, which has only JavaScript's numbers and valid text."""
 
-import math
-import os
 import re
 import sys
 from typing import Any
 
-from pycrdt import Text
+from ganymede.protocol.jsontext import Json
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def valid_text(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def editable_text(text: str) -> str:
+    """JupyterLab's editor counts CRLF as one character and Yjs as two, so it must never be sent one."""
+    return valid_text(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def into_y(value: Any) -> Any:
@@ -37,24 +40,17 @@ def out_of_y(value: Any, original: Any = None) -> Any:
         return [out_of_y(item, earlier[n] if n < len(earlier) else None) for n, item in enumerate(value)]
     if type(original) in (str, int, float) and type(value) is not bool and into_y(original) == value:
         return original
-    if isinstance(value, float):
-        return (
-            None
-            if not math.isfinite(value)
-            else int(value)
-            if value.is_integer() and abs(value) < 2**53
-            else value
-        )
-    return None if isinstance(value, bytes | bytearray) else value
+    return value
 
 
-def set_text(text: Text, new: str) -> None:
-    """Touches only the part that differs, so that cursors and others' typing around it stay."""
-    old, new = str(text), valid_text(new)
-    start = len(os.path.commonprefix([old, new]))
-    kept = len(os.path.commonprefix([old[start:][::-1], new[start:][::-1]]))
-    offset = len(old[:start].encode())  # pycrdt counts bytes.
-    if removed := len(old[start : len(old) - kept].encode()):
-        del text[offset : offset + removed]
-    if added := new[start : len(new) - kept]:
-        text.insert(offset, added)
+def exact_cell(cell: Json, original: Json | None) -> Json:
+    if original is None:
+        return cell
+    if original.get("attachments") == {}:
+        cell = {"attachments": {}} | cell
+    if cell == original:
+        return original
+    exact: Json = out_of_y(cell, original)
+    if exact.get("source") == editable_text(original["source"]):
+        exact["source"] = original["source"]
+    return exact

@@ -1,0 +1,1 @@
+"""Turns at the disk, for changes whose paths overlap."""

@@ -1,0 +1,151 @@
+"""What can be said to the actor that has kernels run cells, and what it says of each job."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeVar
+
+import trio
+from attrs import field, frozen
+
+from ganymede.actors.execution.notebook import Notebook
+from ganymede.actors.kernel.handle import KernelHandle
+from ganymede.actors.rooms.handle import FileId
+from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.notebooks.cells import CodeCell
+from ganymede.notebooks.plan import Plan
+from ganymede.protocol.jsontext import Json
+from ganymede.protocol.message import Message
+
+T = TypeVar("T")
+
+Status = Literal["queued", "running", "ok", "error", "aborted"]
+Selection = Sequence[str] | Literal["all", "executed"]
+
+
+@frozen
+class Order:
+    """Whoever accepts it releases the notebook."""
+
+    notebook: Notebook
+    cells: Sequence[CodeCell]
+    restores: Plan | None = None
+    is_batch: bool = True
+    allow_stdin: bool = True
+    tolerated: frozenset[str] = frozenset()
+    """Cells whose errors do not stop the rest."""
+
+
+@frozen
+class JobSnapshot:
+    id: str
+    status: Status
+    path: str | None
+    cells: Sequence[CodeCell]
+    is_batch: bool
+    is_restore: bool
+    ran: tuple[str, ...]
+    current: str | None
+    has_begun: bool
+    failed: str | None
+    error: Json | None
+    execution_count: int | None
+    prompt: Message | None
+    next_inputs: Mapping[str, Json]
+    """What %load and its like want put in or after a cell, by cell."""
+    save_error: str | None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in ("queued", "running")
+
+
+@frozen(eq=False)
+class JobHandle:
+    """A *job* is one request to run cells."""
+
+    id: str
+    snapshot: Callable[[], JobSnapshot]
+    _done: trio.Event
+
+    async def wait(self) -> JobSnapshot:
+        await self._done.wait()
+        return self.snapshot()
+
+
+@frozen
+class RunCode(Ask[JobHandle]):
+    """Into no notebook."""
+
+    kernel: KernelHandle
+    code: str
+
+
+@frozen
+class RunCells(Ask[JobHandle]):
+    kernel: KernelHandle
+    file: str | FileId
+    selection: Selection
+    sources: Mapping[str, str] = field(factory=dict)
+    """From a client whose latest edits may not have reached the room."""
+    is_batch: bool = True
+
+
+@frozen
+class RunOrder(Ask[JobHandle]):
+    kernel: KernelHandle
+    order: Order
+
+
+@frozen
+class RunRestore(Ask[JobHandle]):
+    kernel: KernelHandle
+    chosen: Sequence[str] | None = None
+
+
+@frozen
+class ReviewRestore(Ask[Json]):
+    path: str | None
+
+
+@frozen
+class ListJobs(Ask[list[JobHandle]]):
+    """Those that have not ended: of this kernel, or of all."""
+
+    kernel_id: str | None
+
+
+@frozen
+class ReadJob(Ask[tuple[JobSnapshot, list[Json]]]):
+    """With the outputs so far, if it is of a lone cell."""
+
+    kernel_id: str
+    job_id: str
+
+
+@frozen
+class CancelJob(Ask[None]):
+    kernel_id: str
+    job_id: str
+
+
+@frozen
+class AnswerPrompt(Ask[None]):
+    kernel: KernelHandle
+    value: str
+
+
+Submission = RunCode | RunCells | RunOrder | RunRestore
+ToExecution = Submission | ReviewRestore | ListJobs | ReadJob | CancelJob | AnswerPrompt
+
+
+@frozen(eq=False)
+class Execution:
+    _mailbox: Mailbox[Any]
+
+    async def ask(self, message: Ask[T]) -> T:
+        """A cancelled call is carried out all the same."""
+        return await self._mailbox.ask(message)
+
+    async def drain(self) -> None:
+        """Once the kernels are gone: waits for their last outputs to be written."""
+        for job in await self.ask(ListJobs(None)):
+            await job.wait()

@@ -1,0 +1,63 @@
+"""What can be said to the actor that runs whole notebooks as programs."""
+
+from typing import Any, TypeVar
+
+from attrs import frozen
+
+from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.protocol.jsontext import Json
+
+T = TypeVar("T")
+
+
+@frozen
+class Submit(Ask[str]):
+    """Answered with its id once that is on disk. It runs the notebook as it is now, however long it is queued."""
+
+    path: str
+    params: Json
+    kernel_name: str | None
+    timeout: float | None
+
+
+@frozen
+class Find(Ask[Json]):
+    run_id: str
+
+
+@frozen
+class ListPage(Ask[Json]):
+    limit: int
+    before: str | None
+
+
+@frozen
+class ReadCopy(Ask[bytes]):
+    run_id: str
+
+
+@frozen
+class Cancel(Ask[None]):
+    run_id: str
+
+
+@frozen
+class InterruptAll(Ask[None]):
+    """And any that is submitted afterwards."""
+
+
+@frozen
+class Drain(Ask[None]):
+    """Answered once all have ended."""
+
+
+ToNotebookRuns = Submit | Find | ListPage | ReadCopy | Cancel | InterruptAll | Drain
+
+
+@frozen(eq=False)
+class NotebookRuns:
+    _mailbox: Mailbox[Any]
+
+    async def ask(self, message: Ask[T]) -> T:
+        """A cancelled call is carried out all the same."""
+        return await self._mailbox.ask(message)

@@ -1,0 +1,130 @@
+"""One notebook run: a fresh kernel, one job on it, and the outcome written into the ledger."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import trio
+from attrs import Factory, frozen
+
+from ganymede.actors.execution.handle import Execution, JobHandle, JobSnapshot, Order, RunOrder
+from ganymede.actors.execution.notebook import ScratchNotebook
+from ganymede.actors.kernel.handle import KernelHandle, Place
+from ganymede.actors.runtime.spawn import contain
+from ganymede.actors.supervisor.handle import Kernels
+from ganymede.actors.supervisor.policy import Reason
+from ganymede.errors import NotFound, Refusal
+from ganymede.notebooks import ipynb, parameters
+from ganymede.notebooks.cells import code_cells
+from ganymede.notebooks.encoding import Encoder
+from ganymede.protocol.jsontext import Json
+from ganymede.protocol.kernelspec import Kernelspec
+from ganymede.storage.storage import Storage
+
+T = TypeVar("T")
+
+
+@frozen
+class Services:
+    storage: Storage
+    kernels: Kernels
+    execution: Execution
+    slots: trio.CapacityLimiter
+    _ledger_turn: trio.Lock = Factory(trio.Lock)
+
+    async def in_ledger(self, action: Callable[..., T], *arguments: Any) -> T:
+        async with self._ledger_turn:
+            return await self.storage.threads.run(action, *arguments)
+
+
+class NotebookRun:
+    """Only its own task writes to it, but for `cut_short`."""
+
+    def __init__(
+        self, services: Services, run_id: str, spec: Kernelspec, place: Place, timeout: float
+    ) -> None:
+        self.id = run_id
+        self.job: JobHandle | None = None
+        self.ended = trio.Event()
+        self._services = services
+        self._ledger = services.storage.ledger
+        self._spec = spec
+        self._place = place
+        self._timeout = timeout
+        self._cut_short_as: str | None = None
+        self._scope = trio.CancelScope()
+
+    def cut_short(self, status: str) -> None:
+        self._cut_short_as = self._cut_short_as or status
+        self._scope.cancel()
+
+    async def live(self) -> None:
+        in_ledger, slots = self._services.in_ledger, self._services.slots
+        try:
+            with self._scope:
+                await slots.acquire()
+            if self._scope.cancelled_caught:
+                await in_ledger(self._ledger.end, self.id, self._cut_short_as, {}, None, None)
+            else:
+                try:
+                    await self._execute()
+                finally:
+                    slots.release()
+        except BaseException as error:
+            refusal = error if isinstance(error, Refusal) else contain(error, f"Notebook run {self.id}")
+            with suppress(Refusal):
+                problem = _error("RunFailed", str(refusal))
+                await in_ledger(self._ledger.end, self.id, self._cut_short_as or "error", {}, problem, None)
+
+    async def _execute(self) -> None:
+        in_ledger, threads = self._services.in_ledger, self._services.storage.work_threads
+        kernel = await self._services.kernels.start(self._spec, self._place)
+        try:
+            await in_ledger(self._ledger.start, self.id)
+            copy = await in_ledger(self._ledger.copy, self.id)
+            content = ipynb.with_ids(await threads.run(ipynb.parse, copy, "The copy"))
+            notebook, skipped = ScratchNotebook(content), parameters.tagged(content, "skip-execution")
+            cells = [
+                cell
+                for cell in code_cells(content["cells"])
+                if cell.source.strip() and cell.id not in skipped
+            ]
+            order = Order(
+                notebook, cells, allow_stdin=False, tolerated=parameters.tagged(content, "raises-exception")
+            )
+            job = self.job = await self._services.execution.ask(RunOrder(kernel, order))
+            with trio.move_on_after(0 if self._cut_short_as else self._timeout) as self._scope:
+                await job.wait()
+            status, error = self._outcome(job.snapshot(), kernel)
+            if not job.snapshot().has_ended:
+                with suppress(NotFound):
+                    await kernel.interrupt()
+            await kernel.begin_shutdown()
+            await job.wait()
+            executed = notebook.content()
+            copy = await threads.run(serialize, executed)
+            await in_ledger(self._ledger.end, self.id, status, parameters.results_of(executed), error, copy)
+        finally:
+            await kernel.shut_down()
+
+    def _outcome(self, job: JobSnapshot, kernel: KernelHandle) -> tuple[str, Json | None]:
+        seen = kernel.snapshot()
+        if job.status == "ok":
+            return "ok", None
+        if self._cut_short_as:
+            return self._cut_short_as, None
+        if not job.has_ended:
+            return "error", _error("Timeout", f"The run took more than {self._timeout:g} s.") | {
+                "cell": job.current
+            }
+        error = job.error or _error("Aborted", seen.detail or "The kernel was interrupted.")
+        was_lost = error["ename"] == "KernelLost" or (job.status == "aborted" and seen.reason is Reason.LOST)
+        return "lost" if was_lost else "error", error | {"cell": job.failed}
+
+
+def serialize(notebook: Json) -> bytes:
+    return Encoder(drops_ids=True).file_bytes(notebook)
+
+
+def _error(name: str, text: str) -> Json:
+    return {"ename": name, "evalue": text, "traceback": []}

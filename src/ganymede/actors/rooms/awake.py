@@ -1,0 +1,322 @@
+"""A room while it holds its document: when it stores, when it saves, and what it tells its clients."""
+
+import logging
+from enum import Enum, auto
+from functools import partial
+from typing import assert_never
+
+import trio
+from attrs import define, evolve
+
+from ganymede.actors.rooms import cell_requests
+from ganymede.actors.rooms import file_sync as f
+from ganymede.actors.rooms import handle as h
+from ganymede.actors.rooms.peers import Peers
+from ganymede.actors.rooms.state import RoomState
+from ganymede.actors.runtime.alarms import Alarms
+from ganymede.actors.runtime.spawn import answer_later
+from ganymede.answer import Answer
+from ganymede.errors import Conflict, Fault, NoSpace, NotFound, Refusal
+from ganymede.notebooks.edits import EditApplier
+from ganymede.storage.disk import Stamp
+from ganymede.storage.records import FileRef
+from ganymede.storage.room_file import Sight
+from ganymede.storage.storage import Threads
+from ganymede.storage.store import LogGone
+
+logger = logging.getLogger(__name__)
+
+STORE_AFTER_SECS = 1 / 32
+SAVE_AFTER_SECS = 0.75
+LONGEST_WAIT_SECS = 30.0
+WAIT_PER_SAVE_SECOND = 5
+"""A room whose saves are slow waits longer between them. The store has its edits meanwhile."""
+COPIES_SHOWN = 20
+COPIES_OWED_LIMIT = 32
+
+AwakeMail = (
+    h.AboutPeers
+    | h.AboutCells
+    | h.Sync
+    | h.Flush
+    | h.ReadAsFile
+    | f.Looked
+    | f.CopyKept
+    | f.TakeSaveable
+    | f.AboutToSave
+    | f.Saved
+    | f.SyncEnded
+    | f.Stored
+)
+
+
+class Alarm(Enum):
+    STORE = auto()
+    SAVE = auto()
+    SLEEP = auto()
+
+
+@define
+class Lasting:
+    """What a room remembers while it sleeps."""
+
+    file: FileRef
+    applier: EditApplier
+    copies: list[str]
+    """Conflict copies that no client has yet been there to hear of."""
+
+
+class AwakeRoom:
+    def __init__(
+        self,
+        lasting: Lasting,
+        opened: f.Opened,
+        tasks: f.FileTasks,
+        nursery: trio.Nursery,
+        alarms: Alarms[Alarm],
+        threads: Threads,
+        has_cells: bool,
+    ) -> None:
+        self.state: RoomState = opened.state
+        self.stamp: Stamp | None = None
+        self.unreadable: Refusal | None = None
+        self._lasting = lasting
+        self._tasks = tasks
+        self._nursery = nursery
+        self._alarms = alarms
+        self._threads = threads
+        self._has_cells = has_cells
+        self._peers = Peers(self.state, threads)
+        self._copies = list(lasting.copies)
+        self._problem = opened.sight.problem
+        self._file_wins = False
+        self._is_leaving = False
+        self._save_after = SAVE_AFTER_SECS
+        self._syncing: list[h.Sync | h.Flush] | None = None
+        self._to_sync: list[h.Sync | h.Flush] = []
+        self._store_after = self._retry_after = 0.0
+        self._storing: list[Answer[tuple[str, ...]]] | None = None
+        self._to_store: list[Answer[tuple[str, ...]]] = []
+        self._has_stored_in_vain = False
+        self._note_sight(opened.sight, opened.is_other_document)
+        self.show()
+        if self.state.is_unsaved:
+            self._to_sync.append(h.Sync(saves=True))
+
+    # For the actor
+
+    async def on_mail(self, mail: AwakeMail) -> None:
+        match mail:
+            case h.Join() | h.Leave() | h.Hear():
+                await self._on_peer(mail)
+            case h.ApplyEdits() | h.ReadCells() | h.ListRunning() | h.AddCell() | h.ChangeCell():
+                cell_requests.answer(mail, self.state.document, self._lasting.applier)
+            case h.Flush() if not self.state.is_unsaved:
+                mail.answer.give(None)
+            case h.Sync() | h.Flush():
+                self._to_sync.append(mail)
+            case h.ReadAsFile():
+                answer_later(
+                    self._nursery, mail.answer, partial(self._tasks.serialize, self.state.saveable().content)
+                )
+            case f.Looked():
+                await self._on_looked(mail)
+            case f.CopyKept():
+                self._on_copy_kept(mail)
+            case f.TakeSaveable():
+                self._alarms.clear(Alarm.SAVE)
+                mail.answer.give((saveable := self.state.saveable(), self.state.differs(saveable)))
+            case f.AboutToSave():
+                self._on_about_to_save(mail)
+            case f.Saved():
+                self._on_saved(mail)
+            case f.SyncEnded():
+                self._on_sync_ended(mail)
+            case f.Stored():
+                self._on_stored(mail)
+            case _:
+                assert_never(mail)
+
+    def on_alarm(self, alarm: Alarm) -> None:
+        if alarm is Alarm.SAVE:
+            self._to_sync.append(h.Sync(saves=True))
+        elif self._storing is None:
+            self._store()
+
+    def end_turn(self) -> None:
+        """Sends on what the turn changed, and starts or schedules whatever that calls for."""
+        self.state.collect()
+        self._peers.send_updates()
+        if self._syncing is None and self._to_sync:
+            self._sync()
+        elif self._syncing is None and self.state.is_unsaved:
+            self._alarms.set_within(Alarm.SAVE, self._save_after)
+        if self._storing is None and not self.is_stored:
+            if self._to_store or (
+                self._is_leaving and self._syncing is None and not self._has_stored_in_vain
+            ):
+                self._store()
+            else:
+                self._alarms.set_within(
+                    Alarm.STORE, self._store_after if self.state.log.has_news else self._retry_after
+                )
+
+    def show(self) -> None:
+        problem = self._problem and str(self._problem)
+        self.state.show(
+            {"path": self._lasting.file.path, "save_error": problem, "conflict_copies": self._copies}
+        )
+
+    def note_overwrite(self) -> None:
+        self._file_wins, self.state.version = True, None
+
+    def begin_leaving(self) -> None:
+        self._peers.end_all()
+        self._is_leaving, self._has_stored_in_vain = True, False
+        if self.state.is_unsaved:
+            self._to_sync.append(h.Sync(saves=True))
+
+    def stay(self) -> None:
+        self._is_leaving = False
+
+    def abandon(self, refusal: Refusal) -> None:
+        self._peers.end_all()
+        for mail in (*(self._syncing or ()), *self._to_sync):
+            mail.answer.refuse(refusal)
+
+    @property
+    def is_stored(self) -> bool:
+        return self.state.log.is_stored(self._lasting.file, self.state.is_unsaved)
+
+    @property
+    def has_done_all_it_can(self) -> bool:
+        is_quiet = self._syncing is None and self._storing is None and not self._to_sync
+        return self._is_leaving and is_quiet and (self.is_stored or self._has_stored_in_vain)
+
+    @property
+    def may_sleep(self) -> bool:
+        """Not while it is all that has an edit, nor while a save may yet succeed with nobody's help."""
+        is_hopeless = self._problem and not isinstance(self._problem, NoSpace | Fault | Conflict)
+        return not self.state.is_unsaved or bool(is_hopeless and self.is_stored)
+
+    # Clients
+
+    async def _on_peer(self, mail: h.AboutPeers) -> None:
+        if isinstance(mail, h.Leave):
+            self._peers.leave(mail.peer)
+            if not self._peers and self.state.is_unsaved:
+                self._to_sync.append(h.Sync(saves=True))
+            return
+        if isinstance(mail, h.Join):
+            if len(self.state.owed) >= COPIES_OWED_LIMIT:
+                raise NoSpace(f"The room has too many conflict copies waiting to be written. {self._problem}")
+            self._peers.join(mail.peer)
+            self._lasting.copies.clear()
+        elif await self._peers.hear(mail.peer, mail.said):
+            self._restore_marks()
+            self.show()
+        mail.answer.give(None)
+
+    def _restore_marks(self) -> None:
+        if self._has_cells:
+            with self.state.document.editing() as cells:
+                self._lasting.applier.restore_marks(cells)
+            self.state.collect(is_edit=False)
+
+    # The file
+
+    def _sync(self) -> None:
+        self._syncing, self._to_sync = self._to_sync, []
+        saves = self._problem is not None or any(isinstance(m, h.Flush) or m.saves for m in self._syncing)
+        may_create = any(isinstance(m, h.Sync) and m.may_create for m in self._syncing)
+        self._nursery.start_soon(self._tasks.sync, saves, may_create)
+
+    async def _on_looked(self, mail: f.Looked) -> None:
+        sight, is_other = mail.sight, False
+        if sight.version and sight.content is not None:
+            is_other = await self._threads.run(
+                self.state.absorb, sight.content, sight.version, self._file_wins
+            )
+            self._file_wins = False
+            self._alarms.set_after(
+                Alarm.STORE, 0
+            )  # A client that had this and the store did not would be foreign.
+        elif sight.version:
+            self.state.version = sight.version
+        elif self._is_leaving and isinstance(sight.problem, NotFound):
+            self.state.give_up_on_file()
+        self._note_sight(sight, is_other)
+        self.show()
+        self._peers.send_updates()
+        if not self.state.owed:
+            for waiting in self._syncing or ():
+                if isinstance(waiting, h.Sync) and not waiting.saves:
+                    waiting.answer.give(None)
+        mail.answer.give(self.state.owed)
+
+    def _note_sight(self, sight: Sight, is_other_document: bool) -> None:
+        self._lasting.file, self.stamp, self.unreadable = sight.file, sight.stamp, sight.problem
+        if is_other_document:
+            self._lasting.applier.forget()
+            self._peers.end_all()  # What they have on its way is for the old one. They come straight back.
+        if sight.content is not None or sight.problem:
+            self._restore_marks()
+
+    def _on_copy_kept(self, mail: f.CopyKept) -> None:
+        logger.warning(
+            "%s was edited in two places at once. One version is in %s", self._lasting.file.path, mail.path
+        )
+        self.state.note_kept(mail.content)
+        self._copies = [*self._copies, mail.path][-COPIES_SHOWN:]
+        if not self._peers:
+            self._lasting.copies = list(self._copies)
+        self.show()
+
+    def _on_about_to_save(self, mail: f.AboutToSave) -> None:
+        file = self._lasting.file
+        self._lasting.file = evolve(file, identities=(*file.identities[:1], mail.version.stamp.identity))
+        self.state.note_saving(mail.saveable, mail.version.digest)
+        self._to_store.append(mail.answer)
+
+    def _on_saved(self, mail: f.Saved) -> None:
+        self.state.note_saved(mail.saveable, mail.version)
+        if mail.version:
+            self.stamp, self.unreadable = mail.version.stamp, None
+            self._lasting.file = evolve(self._lasting.file, identities=(self.stamp.identity,))
+        mail.answer.give(None)
+
+    def _on_sync_ended(self, mail: f.SyncEnded) -> None:
+        problem, waiting, self._syncing = mail.problem, self._syncing or [], None
+        if problem and str(problem) != str(self._problem):
+            logger.warning("The room of %s is not being saved. %s", self._lasting.file.path, problem)
+        wait = 2 * self._save_after if problem else WAIT_PER_SAVE_SECOND * mail.seconds
+        self._problem, self._save_after = problem, min(max(wait, SAVE_AFTER_SECS), LONGEST_WAIT_SECS)
+        self._has_stored_in_vain = False
+        self.show()
+        self._peers.send_updates()
+        for waiter in waiting:
+            waiter.answer.refuse(problem) if problem else waiter.answer.give(None)
+
+    # The store
+
+    def _store(self) -> None:
+        self._alarms.clear(Alarm.STORE)
+        self._storing, self._to_store = self._to_store, []
+        self._nursery.start_soon(self._tasks.store, self.state.batch(self._lasting.file))
+
+    def _on_stored(self, mail: f.Stored) -> None:
+        log, waiting, self._storing = self.state.log, self._storing or [], None
+        if isinstance(mail.problem, LogGone):
+            log.must_restart = True
+            self._to_store[:0] = waiting
+            return
+        if mail.problem:
+            log.must_restart |= bool(waiting)
+            self._has_stored_in_vain = True
+            self._store_after = max(WAIT_PER_SAVE_SECOND * mail.seconds, STORE_AFTER_SECS)
+            self._retry_after = min(max(2 * self._retry_after, self._store_after), LONGEST_WAIT_SECS)
+        else:
+            log.note_stored(mail.batch)
+            self._store_after = self._retry_after = STORE_AFTER_SECS
+        for answer in waiting:
+            answer.give(log.stored_ids if mail.problem else ())

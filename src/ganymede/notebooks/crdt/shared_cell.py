@@ -1,0 +1,119 @@
+"""One cell in a Yjs document, in the layout that JupyterLab expects."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from attrs import define
+from pycrdt import Array, Map, Text
+
+from ganymede.notebooks.crdt.text import set_text
+from ganymede.notebooks.yvalues import editable_text, into_y, valid_text
+from ganymede.protocol.jsontext import Json
+
+
+@define(eq=False)
+class Slot:
+    """What is known of the cell at one position, so that it need not be looked up or read again."""
+
+    id: str
+    content: Json | None
+    """As it was when last read or written."""
+    shared: Map[Any] | None = None
+    is_running: bool = False
+    is_disturbed: bool = True
+
+
+def read(shared: Map[Any] | Array[Any]) -> Any:
+    """Many times faster than to_py, and it gives only what JSON can hold."""
+    return json.loads(str(shared))
+
+
+def new_cell(cell: Json, is_running: bool) -> Map[Any]:
+    parts = into_y(_other_keys(cell))
+    parts |= {"source": Text(editable_text(cell["source"])), "metadata": Map(into_y(cell["metadata"]))}
+    if cell["cell_type"] == "code":
+        parts["outputs"] = Array([_new_output(output) for output in cell["outputs"]])
+        parts["execution_state"] = "running" if is_running else "idle"
+    return Map(parts)
+
+
+def has_layout(shared: Map[Any], cell_type: str) -> bool:
+    if not (isinstance(shared.get("source"), Text) and isinstance(shared.get("metadata"), Map)):
+        return False
+    return cell_type != "code" or isinstance(shared.get("outputs"), Array)
+
+
+def write_cell(shared: Map[Any], cell: Json, current: Json) -> bool:
+    """Changes only what differs from `current`. Returns whether that included the outputs."""
+    if cell["source"] != current.get("source"):
+        set_text(shared["source"], cell["source"])
+    write_keys(shared["metadata"], cell["metadata"], current["metadata"])
+    write_keys(shared, _other_keys(cell), _other_keys(current))
+    if cell["cell_type"] != "code" or not _differ(cell["outputs"], current["outputs"]):
+        return False
+    _replace_outputs(shared["outputs"], 0, cell["outputs"])
+    return True
+
+
+def write_keys(shared: Map[Any], wanted: Json, current: Json) -> None:
+    for key in sorted(current.keys() - wanted.keys()):
+        shared.pop(valid_text(key), None)
+    for key, value in wanted.items():
+        if key not in current or _differ(current[key], value):
+            shared[valid_text(key)] = into_y(value)
+
+
+class SharedOutputs:
+    def __init__(self, outputs: Array[Any], slot: Slot) -> None:
+        self._outputs = outputs
+        self._slot = slot
+
+    def __len__(self) -> int:
+        return len(self._outputs)
+
+    def read(self, start: int = 0) -> list[Json]:
+        outputs: list[Json] = read(self._outputs)[start:]
+        return outputs
+
+    def replace_from(self, start: int, outputs: Sequence[Json]) -> None:
+        _replace_outputs(self._outputs, start, outputs)
+
+    def rewrite_stream_end(self, old_end: str, new_end: str) -> None:
+        last = self._outputs[-1]
+        if not (isinstance(last, Map) and isinstance(last.get("text"), Text)):
+            self.replace_from(len(self) - 1, self.read(len(self) - 1))  # A client wrote it as plain JSON.
+            last = self._outputs[-1]
+        text: Text = last["text"]
+        if old_end:
+            del text[len(text) - len(valid_text(old_end).encode()) :]
+        text += valid_text(new_end)
+
+    def take_disturbance(self) -> bool:
+        was_disturbed, self._slot.is_disturbed = self._slot.is_disturbed, False
+        return was_disturbed
+
+
+def _differ(this: Any, that: Any) -> bool:
+    return bool(this != that and into_y(this) != into_y(that))
+
+
+def _other_keys(cell: Json) -> Json:
+    shared_keys = ("source", "metadata", "outputs") if cell["cell_type"] == "code" else ("source", "metadata")
+    return {
+        key: value
+        for key, value in cell.items()
+        if key not in shared_keys and (key, value) != ("attachments", {})
+    }
+
+
+def _new_output(output: Json) -> Map[Any]:
+    output = into_y(output)
+    return Map(output | {"text": Text(output["text"])} if output["output_type"] == "stream" else output)
+
+
+def _replace_outputs(shared: Array[Any], start: int, outputs: Sequence[Json]) -> None:
+    if start < len(shared):
+        del shared[start:]
+    for position, output in enumerate(outputs, start):
+        shared.insert(position, _new_output(output))

@@ -1,0 +1,239 @@
+"""Reads and checks a Yjs update before pycrdt sees it.
+
+pycrdt trusts what it is given. Deep nesting overflows its stack, which ends the process, and it holds back
+a part whose neighbours are missing, where no store would see it.
+
+Each writer of a document has an id, and numbers what it writes with a clock. An *item* is a run of values
+or characters, placed beside other items or in a parent.
+"""
+
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from attrs import frozen
+
+from ganymede.errors import BadInput
+from ganymede.notebooks.ywire import Reader
+
+VALUE_DEPTH_LIMIT = 300
+SHARED_DEPTH_LIMIT = 24
+
+_COLLECTED, _DELETED, _BINARY, _STRING, _SHARED, _VALUES, _SKIP = 0, 1, 3, 4, 7, 8, 10
+_HAS_LEFT, _HAS_RIGHT, _HAS_KEY, _KIND = 0x80, 0x40, 0x20, 0x1F
+_SHARED_TYPES = (0, 1, 2)  # Array, Map and Text.
+_FIXED_SIZES = {127: 0, 126: 0, 124: 4, 123: 8, 122: 8, 121: 0, 120: 0}
+_INTEGER, _TEXT, _OBJECT, _LIST, _BYTES = 125, 119, 118, 117, 116
+
+Clocks = Mapping[int, int]
+"""How much has been written, by writer. Yjs calls it a state vector."""
+
+Id = tuple[int, int]
+
+
+class Gap(Exception):
+    """The update builds on something that the document does not have."""
+
+
+class Foreign(Exception):
+    """The sender's copy took content from the file apart from this one, so Yjs would double it."""
+
+
+class Item(NamedTuple):
+    writer: int
+    start: int
+    end: int
+    neighbours: tuple[Id, ...] = ()
+    parent: Id | None = None
+    text: str = ""
+
+
+@frozen
+class Deletions:
+    _spans: dict[int, list[tuple[int, int]]]
+
+    def has(self, writer: int, clock: int) -> bool:
+        spans = self._spans.get(writer, [])
+        position = bisect_right(spans, (clock, 2**32))
+        return position > 0 and clock < spans[position - 1][1]
+
+    def fit(self, clocks: Clocks) -> bool:
+        return all(end <= clocks.get(writer, 0) for writer, spans in self._spans.items() for _, end in spans)
+
+
+@frozen
+class ParsedUpdate:
+    items: list[Item]
+    deletions: Deletions
+
+    @property
+    def clocks(self) -> Clocks:
+        return {item.writer: item.end for item in self.items}
+
+
+def read_clocks(state_vector: bytes) -> Clocks:
+    reader = Reader(state_vector)
+    return dict(_read_id(reader) for _ in range(reader.number()))
+
+
+def read_deletions(reader: Reader) -> Deletions:
+    spans: dict[int, list[tuple[int, int]]] = {}
+    for _ in range(reader.number()):
+        writer = _read_writer(reader, spans)
+        starts_and_sizes = [(reader.number(), _read_size(reader)) for _ in range(reader.number())]
+        spans[writer] = sorted((start, start + size) for start, size in starts_and_sizes)
+    return Deletions(spans)
+
+
+def read_update(update: bytes) -> ParsedUpdate:
+    reader, items = Reader(update), list[Item]()
+    seen: dict[int, None] = {}
+    for _ in range(reader.number()):
+        count, writer, clock = reader.number(), _read_writer(reader, seen), reader.number()
+        seen[writer] = None
+        for _ in range(count):
+            if (info := reader.byte()) == _SKIP:
+                clock += _read_size(reader)
+            else:
+                items.append(_read_item(reader, info, writer, clock))
+                clock = items[-1].end
+        if clock >= 2**31:
+            raise BadInput("A clock in the update is too large.")
+    return ParsedUpdate(items, read_deletions(reader))
+
+
+class Admission:
+    """Checks one document's updates in turn. It remembers depths, since nesting can grow a level at a time."""
+
+    def __init__(self) -> None:
+        self._depths: dict[int, list[tuple[int, int, int]]] = {}
+
+    def check(self, update: ParsedUpdate, known: Clocks) -> None:
+        """Raises Gap unless every item can be placed, given what is `known`."""
+        clocks = dict(known)
+        queues: dict[int, deque[Item]] = {}
+        for item in update.items:
+            queues.setdefault(item.writer, deque()).append(item)
+        for writer, queue in queues.items():
+            while queue:
+                self._place_next(writer, queues, clocks)
+        if not update.deletions.fit(clocks):
+            raise Gap
+
+    def _place_next(self, first: int, queues: dict[int, deque[Item]], clocks: dict[int, int]) -> None:
+        waiting = {first: None}
+        while waiting:
+            writer = next(reversed(waiting))
+            item, clock = queues[writer][0], clocks.get(writer, 0)
+            needs = (*item.neighbours, item.parent) if item.parent else item.neighbours
+            awaited = next((other for other, at in needs if at >= clocks.get(other, 0)), None)
+            if item.start > clock or awaited in waiting or (awaited is not None and not queues.get(awaited)):
+                raise Gap
+            if awaited is not None:
+                waiting[awaited] = None
+                continue
+            if item.end > clock:
+                self._note_depth(item, clock)
+                clocks[writer] = item.end
+            queues[writer].popleft()
+            del waiting[writer]
+
+    def _note_depth(self, item: Item, start: int) -> None:
+        depth = (
+            self._depth_at(item.parent) + 1
+            if item.parent
+            else max(map(self._depth_at, item.neighbours), default=0)
+        )
+        if depth > SHARED_DEPTH_LIMIT:
+            raise BadInput(f"Shared types are nested more than {SHARED_DEPTH_LIMIT} deep.")
+        spans = self._depths.setdefault(item.writer, [])
+        while spans and spans[-1][0] >= start:  # These are from an update that was then refused.
+            spans.pop()
+        if spans and spans[-1][1:] == (start, depth):
+            start = spans.pop()[0]
+        spans.append((start, item.end, depth))
+
+    def _depth_at(self, place: Id) -> int:
+        """What the server wrote, or had stored, counts as 0: the limit leaves room for that."""
+        spans = self._depths.get(place[0], [])
+        position = bisect_right(spans, (place[1], 2**32))
+        return spans[position - 1][2] if position and place[1] < spans[position - 1][1] else 0
+
+
+def _read_writer(reader: Reader, seen: Mapping[int, object]) -> int:
+    if (writer := reader.number()) >= 2**53 or writer in seen:
+        raise BadInput("A writer's id in the update is too large, or comes twice.")
+    return writer
+
+
+def _read_id(reader: Reader) -> Id:
+    writer, clock = _read_writer(reader, {}), reader.number()
+    if clock >= 2**31:
+        raise BadInput("A clock in the message is too large.")
+    return writer, clock
+
+
+def _read_size(reader: Reader) -> int:
+    if not (size := reader.number()):
+        raise BadInput("A part of the update is empty.")
+    return size
+
+
+def _read_item(reader: Reader, info: int, writer: int, clock: int) -> Item:
+    if info == _COLLECTED:
+        return Item(writer, clock, clock + _read_size(reader))
+    neighbours = tuple(_read_id(reader) for flag in (_HAS_LEFT, _HAS_RIGHT) if info & flag)
+    parent = None
+    if not neighbours:
+        if reader.number() == 1:
+            reader.text()  # The name of a root.
+        else:
+            parent = _read_id(reader)
+        if info & _HAS_KEY:
+            reader.text()
+    size, text = _read_content(reader, info & _KIND)
+    return Item(writer, clock, clock + size, neighbours, parent, text)
+
+
+def _read_content(reader: Reader, kind: int) -> tuple[int, str]:
+    if kind == _STRING and (text := reader.text()):
+        return len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2, text
+    if kind == _DELETED:
+        return _read_size(reader), ""
+    if kind == _VALUES:
+        _skip_values(reader, count := _read_size(reader))
+        return count, ""
+    if kind == _BINARY:
+        reader.blob()
+    elif kind != _SHARED or reader.number() not in _SHARED_TYPES:
+        raise BadInput("The update holds a kind of content that no document here has.")
+    return 1, ""
+
+
+def _skip_values(reader: Reader, count: int) -> None:
+    outer: list[tuple[int, bool]] = []
+    has_keys = False
+    while count or outer:
+        if not count:
+            count, has_keys = outer.pop()
+            continue
+        count -= 1
+        if has_keys:
+            reader.text()
+        tag = reader.byte()
+        if tag in (_OBJECT, _LIST):
+            outer.append((count, has_keys))
+            count, has_keys = reader.number(), tag == _OBJECT
+            if len(outer) > VALUE_DEPTH_LIMIT:
+                raise BadInput(f"A value is nested more than {VALUE_DEPTH_LIMIT} deep.")
+        elif tag == _TEXT:
+            reader.text()
+        elif tag == _INTEGER:
+            reader.number()
+        elif tag == _BYTES:
+            reader.blob()
+        elif tag in _FIXED_SIZES:
+            reader.take(_FIXED_SIZES[tag])
+        else:
+            raise BadInput("The update holds a value of no known type.")

@@ -1,0 +1,85 @@
+"""A server on the fake machine, which is started, stopped and killed again and again."""
+
+import itertools
+from contextlib import suppress
+
+import trio
+
+from ganymede.actors.handles import Actors
+from ganymede.actors.system import start_actors, stop_actors
+from ganymede.backends.chain import KernelChain
+from ganymede.backends.in_app.inbox import PythonInbox
+from ganymede.config import Policy
+from ganymede.errors import Refusal
+from ganymede.protocol.message import Author
+from ganymede.sim.history import History, Saw
+from ganymede.sim.machine import Killed, Machine, Process
+
+
+class Server:
+    actors: Actors
+    process: Process
+
+    def __init__(
+        self, name: str, state_dir: str, machine: Machine, history: History, compact_after: int
+    ) -> None:
+        self.name = name
+        self._state_dir = state_dir
+        self._machine = machine
+        self._history = history
+        self._compact_after = compact_after
+        self._ids = (f"{number}-{name}" for number in itertools.count(1))
+        self._up = trio.Event()
+        self._stopping = trio.Event()
+        self._is_running = False
+
+    @property
+    def is_up(self) -> bool:
+        return self._up.is_set()
+
+    async def wait_until_up(self) -> None:
+        while not self.is_up:
+            await self._up.wait()
+
+    def start(self, nursery: trio.Nursery) -> None:
+        if not self._is_running:
+            self._is_running, self._stopping = True, trio.Event()
+            self.process = Process(self._machine, self.name, self._state_dir)
+            self._history.note(Saw.SERVER, self.name, what="starts")
+            nursery.start_soon(self._live, self.process, self._stopping)
+
+    def stop(self) -> None:
+        if self.is_up:
+            self._history.note(Saw.SERVER, self.name, what="is asked to stop")
+            self._up = trio.Event()
+            self._stopping.set()
+
+    def kill(self, how: str) -> None:
+        if self._is_running:
+            self._history.note(Saw.SERVER, self.name, what=how)
+            self._is_running = False
+            if self.is_up:
+                self._up = trio.Event()
+            self.process.scope.cancel()
+
+    async def _live(self, process: Process, stopping: trio.Event) -> None:
+        storage, author = process.storage(next(self._ids)), Author(lambda: next(self._ids), trio.current_time)
+        with process.scope:
+            await trio.lowlevel.checkpoint_if_cancelled()
+            async with trio.open_nursery() as nursery:
+                backend = KernelChain(PythonInbox())
+                actors = self.actors = start_actors(
+                    nursery,
+                    backend,
+                    storage,
+                    author,
+                    Policy(),
+                    can_share=True,
+                    compact_after_bytes=self._compact_after,
+                )
+                self._up.set()
+                await stopping.wait()
+                with suppress(Refusal, Killed):  # It was killed as it stopped.
+                    await stop_actors(actors)
+                    storage.store.close()
+                    self.kill("has stopped")

@@ -1,0 +1,67 @@
+"""Every edit in this world adds one *word*, such as <d0:7>, which names its document and is never used again.
+
+So the checker can tell from a file's bytes which edits it holds, how often, and whose they are.
+"""
+
+import itertools
+import json
+import re
+from random import Random
+
+from ganymede.protocol.jsontext import Json
+
+BREAKAGE = b"<<<<<<< HEAD\n"
+
+_WORD = re.compile(rb"<d\d+:\d+>")
+
+
+class Words:
+    def __init__(self) -> None:
+        self._numbers = itertools.count(1)
+        self._documents = itertools.count()
+
+    def new(self, document: str) -> str:
+        return f"<{document}:{next(self._numbers)}>"
+
+    def new_file(self, path: str) -> bytes:
+        document = f"d{next(self._documents)}"
+        if not path.endswith(".ipynb"):
+            return self.new(document).encode()
+        cells = [cell_of(self.new(document)) for _ in range(3)]
+        return json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 5}).encode()
+
+    def edited(self, path: str, data: bytes, random: Random) -> tuple[bytes, str]:
+        """The file with a new word in it, and that word. It drops none."""
+        data, word = data.removeprefix(BREAKAGE), self.new(document_of(data))
+        if not path.endswith(".ipynb"):
+            return data + word.encode(), word
+        notebook = json.loads(data)
+        cells, way = notebook["cells"], random.random()
+        if way < 0.3:
+            cells.insert(random.randint(0, len(cells)), cell_of(word))
+        else:
+            cell = random.choice(cells)
+            cell["source"] = "".join(cell["source"]) + word
+        if way > 0.85:
+            cells.append(cells.pop(0))
+        return json.dumps(notebook).encode(), word
+
+
+def cell_of(word: str) -> Json:
+    cell_id = word.strip("<>").replace(":", "-")
+    return {
+        "id": cell_id,
+        "cell_type": "code",
+        "source": word,
+        "metadata": {},
+        "outputs": [],
+        "execution_count": None,
+    }
+
+
+def words_in(data: bytes) -> str:
+    return b" ".join(_WORD.findall(data)).decode()
+
+
+def document_of(data: bytes) -> str:
+    return words_in(data)[1:].partition(":")[0]

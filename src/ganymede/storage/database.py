@@ -1,0 +1,215 @@
+"""The SQLite file that holds one root's store. Servers that share the root and state_dir share it."""
+
+import hashlib
+import logging
+import os
+import secrets
+import shutil
+import sqlite3
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from ganymede.errors import Conflict, Fault, NoSpace
+from ganymede.storage.disk import explained
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+FORMAT = 2
+"""Format 1 was a file for each room. `format_1.py` reads it."""
+
+LOCK_WAIT_SECS = 10
+RESERVE_BYTES = 4 * 2**20
+
+SCHEMA = (
+    """CREATE TABLE files (
+        id TEXT PRIMARY KEY,
+        path TEXT,  -- Under the root. NULL once the file has been deleted.
+        identity TEXT,  -- Its inode, size and time, by which it is found after a move.
+        next_identity TEXT,  -- The same, of a draft that is about to replace it.
+        touched REAL NOT NULL
+    )""",
+    "CREATE INDEX files_by_path ON files (path)",
+    "CREATE INDEX files_by_identity ON files (identity)",
+    "CREATE INDEX files_by_next_identity ON files (next_identity)",
+    """CREATE TABLE logs (
+        id TEXT PRIMARY KEY,
+        file_id TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        owner TEXT NOT NULL,  -- It lives for as long as it holds the lock on OWNER.lock.
+        is_unsaved INTEGER NOT NULL,
+        is_damaged INTEGER NOT NULL DEFAULT 0,
+        touched REAL NOT NULL
+    )""",
+    "CREATE INDEX logs_by_file ON logs (file_id)",
+    """CREATE TABLE entries (
+        log_id TEXT NOT NULL REFERENCES logs (id) ON DELETE CASCADE,
+        number INTEGER NOT NULL,  -- From 1, with no gaps. Entry 0 is the log's standing, as JSON.
+        checksum INTEGER NOT NULL,
+        data BLOB NOT NULL,  -- Updates, each after its length.
+        PRIMARY KEY (log_id, number)
+    )""",
+    "CREATE TABLE migrations (name TEXT PRIMARY KEY)",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_PERHAPS_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
+
+
+class Database(Protocol):
+    @property
+    def folder(self) -> Path: ...
+
+    def exists(self) -> bool: ...
+
+    def transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """All of it or none, and on disk when this returns. It may call `work` again. Raises a Refusal."""
+
+    def close(self) -> None: ...
+
+
+class SqliteFile:
+    def __init__(self, state_dir: Path, root: Path) -> None:
+        self._stores = state_dir / "stores"
+        self._keys = [_key(os.path.relpath(root, state_dir)), _key(str(root))]
+        self._reserve = self._stores / "reserve"
+        self._has_reserve = False
+        self._lock = threading.RLock()
+        self._db: sqlite3.Connection | None = None
+        self._inode = 0
+        self.folder = self._stores / "-".join(self._keys)
+        self._path = self.folder / "store.sqlite3"
+
+    def exists(self) -> bool:
+        """It is found by the root's path, or by the way there from state_dir if the two have moved together."""
+        with self._lock, suppress(OSError):
+            if not self._db and not self.folder.exists():
+                for earlier in (
+                    *self._stores.glob(f"{self._keys[0]}-*"),
+                    *self._stores.glob(f"*-{self._keys[1]}"),
+                )[:1]:
+                    earlier.rename(self.folder)
+            return self._path.exists()
+        return False
+
+    def transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        with self._lock, explained(f"use {self._path}"):
+            try:
+                try:
+                    return self._attempt(work)
+                except (sqlite3.Error, OSError) as error:
+                    if not self._recover_from(error):
+                        raise
+                    return self._attempt(work)
+            except sqlite3.Error as error:
+                refusal = NoSpace if _code_of(error) == sqlite3.SQLITE_FULL else Fault
+                raise refusal(f"Cannot use {self._path}: {error}") from None
+
+    def close(self) -> None:
+        with self._lock:
+            if self._db:
+                self._db.close()
+            self._db = None
+
+    def _attempt(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        db = self._connection()
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            result = work(db)
+        self._keep_reserve()
+        return result
+
+    def _connection(self) -> sqlite3.Connection:
+        if self._db and self._inode_now() != self._inode:  # It was deleted, or set aside by another server.
+            self.close()
+        if not self._db:
+            self.exists()
+            self._stores.mkdir(0o700, parents=True, exist_ok=True)
+            self.folder.mkdir(0o700, exist_ok=True)
+            db = sqlite3.connect(self._path, LOCK_WAIT_SECS, isolation_level=None, check_same_thread=False)
+            self._inode = self._inode_now()
+            try:
+                _prepare(db, self._path)
+            except BaseException:
+                db.close()
+                raise
+            self._db = db
+        return self._db
+
+    def _inode_now(self) -> int:
+        try:
+            return self._path.stat().st_ino
+        except FileNotFoundError:
+            return 0
+
+    def _recover_from(self, error: sqlite3.Error | OSError) -> bool:
+        code = _code_of(error)
+        if isinstance(error, OSError) or code in _PERHAPS_FULL:
+            self._has_reserve = False
+            self._reserve.unlink(missing_ok=True)
+            return True
+        if code in _DAMAGED or code == sqlite3.SQLITE_ERROR:  # Our statements fit any sound schema.
+            self._set_aside(error)
+            return True
+        return code == sqlite3.SQLITE_BUSY and not self._db  # Two servers were making it at once.
+
+    def _set_aside(self, error: Exception) -> None:
+        self.close()
+        if self._inode_now() == self._inode:
+            aside = self.folder / f"damaged-{secrets.token_hex(4)}"
+            aside.mkdir()
+            for part in self.folder.glob(f"{self._path.name}*"):
+                part.rename(aside / part.name)
+            logger.warning(
+                "The store is damaged (%s). It is kept in %s, and a new one is begun.", error, aside
+            )
+
+    def _keep_reserve(self) -> None:
+        """Space to give back when the disk is full, so that what is typed then can still be stored."""
+        with suppress(OSError):
+            if not self._has_reserve and shutil.disk_usage(self._stores).free > 4 * RESERVE_BYTES:
+                self._has_reserve = True
+                if not self._reserve.exists() or self._reserve.stat().st_size < RESERVE_BYTES:
+                    self._reserve.write_bytes(bytes(RESERVE_BYTES))
+
+
+def create_schema(db: sqlite3.Connection) -> None:
+    db.execute("PRAGMA foreign_keys = ON")
+    if _format_of(db) == 0:
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            for statement in SCHEMA if _format_of(db) == 0 else ():  # Another server may have been first.
+                db.execute(statement)
+
+
+def _prepare(db: sqlite3.Connection, path: Path) -> None:
+    if (found := _format_of(db)) not in (0, FORMAT):
+        raise Conflict(f"{path} has format {found}, which is newer than this Ganymede's. Upgrade.")
+    if not found:
+        db.execute("PRAGMA auto_vacuum = FULL")
+    # A short write-ahead log is used again and again, so a full disk has room for it.
+    for pragma in (
+        "journal_mode = WAL",
+        "synchronous = FULL",
+        "wal_autocheckpoint = 256",
+        "journal_size_limit = 2097152",
+    ):
+        db.execute(f"PRAGMA {pragma}")
+    create_schema(db)
+
+
+def _format_of(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _code_of(error: Exception) -> int:
+    return (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF
+
+
+def _key(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]

@@ -1,0 +1,68 @@
+"""Paths that stay inside the root."""
+
+import errno
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import Factory, frozen
+
+from ganymede.errors import BadInput, Forbidden, NotFound, TooLarge
+from ganymede.storage.disk import Disk, Stamp
+
+READ_LIMIT = 512 * 2**20
+
+
+@frozen(eq=False)
+class Root:
+    folder: Path
+    disk: Disk
+    tidied: set[Path] = Factory(set)
+    """The folders that have been cleared of what earlier servers left in them."""
+
+    def locate(self, path: str) -> Path:
+        """With links followed. Hidden files are not served, as on jupyter_server."""
+        if any(part.startswith(".") for part in path.split("/")):
+            raise NotFound(f"{path} is hidden, and hidden files are not served.")
+        return self.confine(self.folder / path, path)
+
+    def locate_entry(self, path: str) -> Path:
+        """The name itself, even if it is a link: for renaming and deleting."""
+        folder, _, name = path.rpartition("/")
+        if not name or name.startswith("."):
+            raise BadInput("The root and hidden files cannot be changed.")
+        return self.locate(folder) / name
+
+    def confine(self, location: Path, path: str) -> Path:
+        real = self.disk.resolve(location)
+        if not real.is_relative_to(self.folder):
+            raise Forbidden(f"{path} leads out of root_dir.")
+        return real
+
+    def stamp_if_there(self, path: str) -> Stamp | None:
+        try:
+            return self.disk.stamp(self.folder / path)
+        except (OSError, ValueError):
+            return None
+
+    def nearest_folder(self, folder: str) -> Path:
+        """A notebook's folder may be gone by the time that it is wanted."""
+        wanted = self.disk.resolve(self.folder / folder)
+        for location in (wanted, *wanted.parents):
+            with suppress(OSError):
+                if location.is_relative_to(self.folder) and stat.S_ISDIR(self.disk.stamp(location).mode):
+                    return location
+        return self.folder
+
+    def regular_file(self, location: Path) -> Stamp:
+        stamp = self.disk.stamp(location)
+        if stat.S_ISDIR(stamp.mode):
+            raise OSError(errno.EISDIR, "it is a folder")
+        if not stat.S_ISREG(stamp.mode):
+            raise BadInput(f"{location.name} is not a regular file.")
+        return stamp
+
+    def read(self, location: Path) -> bytes:
+        if self.regular_file(location).size > READ_LIMIT:
+            raise TooLarge(f"{location.name} is over {READ_LIMIT >> 20} MiB. Fetch it from /files.")
+        return self.disk.read(location)

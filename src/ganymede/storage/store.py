@@ -1,0 +1,313 @@
+"""The store: a lasting id for each file, and a log of updates for each room. `database.py` has its tables.
+
+Beside the database are two kinds of empty file. A server holds a lock on OWNER.lock while it lives. LOG.level
+says that no save has put anything in the file that the log lacks. It is a file because removing one works
+on a full disk, which is when a room must save without storing.
+"""
+
+import json
+import logging
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from ganymede.errors import NotFound, Refusal
+from ganymede.notebooks import ywire
+from ganymede.notebooks.formats import FORMATS, Kind
+from ganymede.notebooks.paths import api_path
+from ganymede.protocol import jsontext
+from ganymede.storage.database import Database
+from ganymede.storage.disk import Disk, HeldFile, Identity
+from ganymede.storage.records import Base, Batch, FileRef, Standing, StoredLog
+
+logger = logging.getLogger(__name__)
+
+SAVED_LOGS_KEPT_SECS = 7 * 24 * 3600
+IDS_KEPT_SECS = 366 * 24 * 3600
+CLEAR_EVERY_SECS = 24 * 3600
+
+_UNDER = "(path = :path OR (path > :path || '/' AND path < :path || '0'))"
+
+
+class LogGone(Refusal):
+    """The log is not this server's to add to, so it must begin another."""
+
+
+class Store:
+    def __init__(self, database: Database, disk: Disk, owner: str, now: Callable[[], float]) -> None:
+        self._database = database
+        self._disk = disk
+        self._owner = owner
+        self._now = now
+        self._lock: HeldFile | None = None
+        self._cleared_at: float | None = None
+        self._last_problem = ""
+
+    def close(self) -> None:
+        self._database.close()
+        if self._lock:
+            self._remove(f"{self._owner}.lock")
+            self._lock.close()
+
+    # Files. The store is never why a file fails to open, so where it fails these know nothing and do nothing.
+
+    def file(self, file_id: str) -> FileRef | None:
+        """Raises NotFound if it has been deleted."""
+        rows = self._query("SELECT id, path, identity, next_identity FROM files WHERE id = ?", file_id)
+        if rows and rows[0][1] is None:
+            raise NotFound("The file has been deleted.")
+        return next(iter(_files(rows)), None)
+
+    def files_like(self, path: str, identity: Identity) -> list[FileRef]:
+        """The latest first."""
+        query = """SELECT id, path, identity, next_identity FROM files
+            WHERE path IS NOT NULL AND (path = ?1 OR identity = ?2 OR next_identity = ?2) ORDER BY touched DESC"""
+        return _files(self._query(query, path, json.dumps(identity)))
+
+    def put_file(self, file: FileRef) -> None:
+        self._try(lambda db: self._put_file(db, file), creates=True)
+
+    def move(self, old: str, new: str) -> None:
+        update = (
+            f"UPDATE files SET path = :new || substr(path, length(:path) + 1), touched = :now WHERE {_UNDER}"
+        )
+        self._try(lambda db: db.execute(update, {"path": old, "new": new, "now": self._now()}))
+
+    def delete(self, path: str) -> None:
+        def delete(db: sqlite3.Connection) -> None:
+            # Another live server's room has its own say.
+            logs = f"SELECT logs.id, owner FROM logs JOIN files ON file_id = files.id WHERE {_UNDER}"
+            rows = db.execute(logs, {"path": path}).fetchall()
+            self._delete_logs(db, [log_id for log_id, owner in rows if self._may_take(owner)])
+            db.execute(f"UPDATE files SET path = NULL WHERE {_UNDER}", {"path": path})
+
+        self._try(delete)
+
+    # Logs
+
+    def unsaved(self) -> list[tuple[FileRef, Kind, str]]:
+        """The logs with unsaved edits that no live server has."""
+        rows = self._query(
+            """SELECT files.id, path, identity, next_identity, kind, logs.id, owner
+            FROM logs JOIN files ON file_id = files.id
+            WHERE is_unsaved AND NOT is_damaged ORDER BY logs.touched DESC"""
+        )
+        return [
+            (file, kind, log_id)
+            for *of_file, kind, log_id, owner in rows
+            for file in _files([of_file])
+            if kind in FORMATS and self._may_take(owner)
+        ]
+
+    def adopt(self, file_id: str, kind: Kind, log_id: str | None) -> StoredLog | None:
+        """Takes over this log, or with no `log_id` the file's likeliest, unless a live server has it."""
+        taken: list[StoredLog] = []
+
+        def adopt(db: sqlite3.Connection) -> None:
+            query = """SELECT id, owner FROM logs WHERE file_id = ?1 AND kind = ?2 AND NOT is_damaged
+                AND id = coalesce(?3, id) ORDER BY is_unsaved DESC, touched DESC"""
+            for found, owner in db.execute(query, (file_id, kind, log_id)).fetchall():
+                if self._may_take(owner):
+                    taken[:] = [
+                        self._read_log(db, found)
+                    ]  # It is of use even if it cannot be marked as ours.
+                    self._hold_lock()
+                    db.execute(
+                        "UPDATE logs SET owner = ?, touched = ? WHERE id = ?",
+                        (self._owner, self._now(), found),
+                    )
+                    return
+
+        self._try(adopt)
+        return taken[0] if taken else None
+
+    def append(self, batch: Batch) -> None:
+        """Raises a Refusal. It does no harm to repeat it."""
+        rows = _entry_rows(batch)
+        try:
+            self._database.transact(lambda db: self._append(db, batch, rows))
+        except LogGone:
+            raise
+        except Refusal as refusal:
+            self._warn(refusal)
+            raise
+        for log_id in batch.replaces:
+            self._remove(f"{log_id}.level")
+
+    def fall_behind(self, log_ids: Iterable[str]) -> None:
+        """Before a save of edits that could not be stored."""
+        for log_id in log_ids:
+            self._remove(f"{log_id}.level")
+        with suppress(OSError):
+            self._disk.sync_folder(self._database.folder)
+
+    def set_aside(self, log_id: str, why: str) -> None:
+        self._try(lambda db: self._set_aside(db, log_id, why))
+
+    def migrate_once(self, name: str, batches: Callable[[], Iterable[Batch]]) -> None:
+        """Raises a Refusal."""
+
+        def migrate(db: sqlite3.Connection) -> None:
+            if db.execute("INSERT OR IGNORE INTO migrations VALUES (?)", (name,)).rowcount:
+                for batch in batches():
+                    self._append(db, batch, _entry_rows(batch))
+
+        self._database.transact(migrate)
+
+    def _append(self, db: sqlite3.Connection, batch: Batch, rows: list[tuple[str, int, int, bytes]]) -> None:
+        self._hold_lock()
+        if batch.is_whole:
+            self._begin_log(db, batch)
+        update = "UPDATE logs SET is_unsaved = ?, touched = ? WHERE id = ? AND owner = ?"
+        if not db.execute(update, (batch.is_unsaved, self._now(), batch.log_id, self._owner)).rowcount:
+            raise LogGone
+        db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
+        if batch.standing:
+            self._put_file(db, batch.file)
+
+    def _begin_log(self, db: sqlite3.Connection, batch: Batch) -> None:
+        for log_id in (batch.log_id, *batch.replaces):
+            found = db.execute("SELECT owner FROM logs WHERE id = ? AND NOT is_damaged", (log_id,)).fetchone()
+            if found and self._may_take(found[0]):
+                db.execute("DELETE FROM logs WHERE id = ?", (log_id,))
+        insert = "INSERT INTO logs (id, file_id, kind, owner, is_unsaved, touched) VALUES (?, ?, ?, ?, 0, 0)"
+        db.execute(insert, (batch.log_id, batch.file.id, batch.kind, self._owner))
+        with suppress(FileExistsError):
+            self._disk.create(self._beside(f"{batch.log_id}.level"), None).close()
+        self._disk.sync_folder(self._database.folder)
+
+    def _read_log(self, db: sqlite3.Connection, log_id: str) -> StoredLog:
+        """Up to the first entry that is damaged."""
+        standing, entries, is_whole = None, list[tuple[int, tuple[bytes, ...]]](), True
+        query = "SELECT number, checksum, CAST(data AS BLOB) FROM entries WHERE log_id = ? ORDER BY number"
+        for number, checksum, data in db.execute(query, (log_id,)).fetchall():
+            is_sound = isinstance(data, bytes) and checksum == _checksum(number, data)
+            if number == 0:
+                standing = _read_standing(data) if is_sound else None
+            elif is_whole := is_whole and is_sound and number == len(entries) + 1:
+                entries.append((number, _read_updates(data)))
+        if not (is_whole and standing and entries):
+            self._set_aside(db, log_id, "it does not match its checksums")
+            return StoredLog(log_id, tuple(entries), standing or Standing(), is_behind=True)
+        return StoredLog(
+            log_id, tuple(entries), standing, not self._disk.exists(self._beside(f"{log_id}.level"))
+        )
+
+    def _set_aside(self, db: sqlite3.Connection, log_id: str, why: str) -> None:
+        found = db.execute(
+            "SELECT path FROM files JOIN logs ON file_id = files.id WHERE logs.id = ?", (log_id,)
+        )
+        (path,) = found.fetchone() or ("a file",)
+        logger.warning(
+            "The stored room of %s is damaged: %s. It is set aside, and the file is used.", path, why
+        )
+        db.execute("UPDATE logs SET is_damaged = 1 WHERE id = ?", (log_id,))
+
+    def _put_file(self, db: sqlite3.Connection, file: FileRef) -> None:
+        identities = [*map(json.dumps, file.identities), None, None][:2]
+        db.execute(
+            "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)",
+            (file.id, file.path, *identities, self._now()),
+        )
+
+    # Owners, and what they leave
+
+    def _hold_lock(self) -> None:
+        location = self._beside(f"{self._owner}.lock")
+        if not self._lock or not self._disk.exists(location):
+            self._lock = self._disk.create(location, None)
+
+    def _may_take(self, owner: object) -> bool:
+        if owner == self._owner:
+            return True
+        with self._disk.unheld(self._beside(f"{owner}.lock".replace("\0", ""))) as is_unheld:
+            return is_unheld
+
+    def _clear(self, db: sqlite3.Connection) -> None:
+        now = self._now()
+        old = "SELECT id, owner FROM logs WHERE NOT is_unsaved AND touched < ?"
+        rows = db.execute(old, (now - SAVED_LOGS_KEPT_SECS,)).fetchall()
+        self._delete_logs(db, [log_id for log_id, owner in rows if self._may_take(owner)])
+        unused = "DELETE FROM files WHERE touched < ? AND id NOT IN (SELECT file_id FROM logs)"
+        db.execute(unused, (now - IDS_KEPT_SECS,))
+        level = {f"{log_id}.level" for (log_id,) in db.execute("SELECT id FROM logs")}
+        for entry in list(self._disk.entries(self._database.folder)):
+            if entry.name.endswith((".lock", ".level")) and entry.name not in level:
+                with self._disk.unheld(self._beside(entry.name)) as is_unheld:
+                    if is_unheld:
+                        self._remove(entry.name)
+
+    def _delete_logs(self, db: sqlite3.Connection, log_ids: list[str]) -> None:
+        db.executemany("DELETE FROM logs WHERE id = ?", [(log_id,) for log_id in log_ids])
+
+    def _beside(self, name: str) -> Path:
+        return self._database.folder / name
+
+    def _remove(self, name: str) -> None:
+        with suppress(OSError):
+            self._disk.remove(self._beside(name))
+
+    def _query(self, query: str, *values: object) -> list[Any]:
+        rows: list[Any] = []
+        self._try(lambda db: rows.extend(db.execute(query, values).fetchall()))
+        return rows
+
+    def _try(self, work: Callable[[sqlite3.Connection], object], *, creates: bool = False) -> None:
+        if not (creates or self._database.exists()):
+            return
+        try:
+            self._database.transact(work)
+            if self._cleared_at is None or self._now() > self._cleared_at + CLEAR_EVERY_SECS:
+                self._cleared_at = self._now()
+                self._database.transact(self._clear)
+        except Refusal as refusal:
+            self._warn(refusal)
+
+    def _warn(self, refusal: Refusal) -> None:
+        if str(refusal) != self._last_problem:
+            self._last_problem = str(refusal)
+            logger.warning("Unsaved edits would not survive a kill. %s", refusal)
+
+
+def _files(rows: Iterable[Any]) -> list[FileRef]:
+    files = []
+    for file_id, path, *identities in rows:
+        with suppress(ValueError, TypeError, AttributeError):  # It is damaged.
+            parsed = (json.loads(identity) for identity in identities if identity)
+            known = tuple((int(inode), int(size), int(time)) for inode, size, time in parsed)
+            files.append(FileRef(str(file_id), api_path(path), known))
+    return files
+
+
+def _entry_rows(batch: Batch) -> list[tuple[str, int, int, bytes]]:
+    rows = [(number, ywire.pack(*updates)) for number, updates in batch.entries]
+    if batch.standing:
+        rows.append((0, _standing_bytes(batch.standing)))
+    return [(batch.log_id, number, _checksum(number, data), data) for number, data in rows]
+
+
+def _checksum(number: object, data: bytes) -> int:
+    return zlib.crc32(data, zlib.crc32(repr(number).encode()))
+
+
+def _read_updates(data: bytes) -> tuple[bytes, ...]:
+    reader, updates = ywire.Reader(data), []
+    while not reader.is_at_end:
+        updates.append(reader.blob())
+    return tuple(updates)
+
+
+def _standing_bytes(standing: Standing) -> bytes:
+    base, saving = (side and attrs.asdict(side, recurse=False) for side in (standing.base, standing.saving))
+    return jsontext.dump({"base": base, "saving": saving, "owed": standing.owed})
+
+
+def _read_standing(data: bytes) -> Standing:
+    keys = json.loads(data)
+    base, saving = (keys[name] and Base(**keys[name]) for name in ("base", "saving"))
+    return Standing(base, saving, tuple(keys["owed"]))
