@@ -4,7 +4,6 @@ Asleep, it keeps little more than the file's id. A fault puts it to sleep too, s
 It waits only for its mailbox, and for threads that compute. Its child tasks wait for the disk.
 """
 
-import math
 from collections import deque
 from collections.abc import Callable
 
@@ -64,17 +63,13 @@ class RoomActor:
         self.handle = h.Room(self._mailbox, kind, self._snapshot)
 
     async def live(self) -> None:
-        """Returns once it has been closed. After a fault, call `recover` and then this again."""
-        try:
-            async with trio.open_nursery() as self._nursery:
-                if self._must_wake:
-                    self._wake()
-                while not self._has_closed:
-                    await self._take_turn()
-                self._nursery.cancel_scope.cancel()
-        finally:
-            if self._has_closed or trio.current_effective_deadline() == -math.inf:
-                self._end()
+        """Returns once it has been closed. After a fault, call `recover` and then this again. Call `end` last."""
+        async with trio.open_nursery() as self._nursery:
+            if self._must_wake:
+                self._wake()
+            while not self._has_closed:
+                await self._take_turn()
+            self._nursery.cancel_scope.cancel()
 
     def recover(self, fault: Fault) -> None:
         """The document may be half changed, but the log has only whole turns."""
@@ -84,6 +79,15 @@ class RoomActor:
         if self._awake:
             self._unstored = self._awake.state.log.all_unstored(self._lasting.file)
         self._sleep(fault)
+
+    def end(self) -> None:
+        was_deleted = any(close.was_deleted for close in self._closings)
+        refusal = NotFound(f"{self._lasting.file.path} was deleted.") if was_deleted else STOPPING
+        refuse(self._in_hand, refusal)
+        self._sleep(refusal)
+        for close in self._closings:
+            close.answer.give(None)
+        self._mailbox.close(refusal)
 
     async def _take_turn(self) -> None:
         if alarm := self._alarms.pop_due():
@@ -219,14 +223,6 @@ class RoomActor:
     @property
     def _has_closed(self) -> bool:
         return bool(self._closings) and (not self._tasks or self._closings[-1].was_deleted)
-
-    def _end(self) -> None:
-        was_deleted = any(close.was_deleted for close in self._closings)
-        refusal = NotFound(f"{self._lasting.file.path} was deleted.") if was_deleted else STOPPING
-        self._sleep(refusal)
-        for close in self._closings:
-            close.answer.give(None)
-        self._mailbox.close(refusal)
 
     # What others may read
 

@@ -16,7 +16,7 @@ from ganymede.actors.rooms.state import RoomState
 from ganymede.actors.runtime.alarms import Alarms
 from ganymede.actors.runtime.spawn import answer_later
 from ganymede.answer import Answer
-from ganymede.errors import Conflict, Fault, NoSpace, NotFound, Refusal
+from ganymede.errors import Conflict, Fault, Forbidden, NoSpace, NotFound, Refusal
 from ganymede.notebooks.edits import EditApplier
 from ganymede.storage.disk import Stamp
 from ganymede.storage.records import FileRef
@@ -97,7 +97,8 @@ class AwakeRoom:
         self._store_after = self._retry_after = 0.0
         self._storing: list[Answer[tuple[str, ...]]] | None = None
         self._to_store: list[Answer[tuple[str, ...]]] = []
-        self._has_stored_in_vain = False
+        self._has_store_failed = self._has_stored_in_vain = False
+        """The second, since the room began to leave and its last save ended."""
         self._note_sight(opened.sight, opened.is_other_document)
         self.show()
         if self.state.is_unsaved:
@@ -145,8 +146,7 @@ class AwakeRoom:
 
     def end_turn(self) -> None:
         """Sends on what the turn changed, and starts or schedules whatever that calls for."""
-        self.state.collect()
-        self._peers.send_updates()
+        self._send_updates()
         if self._syncing is None and self._to_sync:
             self._sync()
         elif self._syncing is None and self.state.is_unsaved:
@@ -217,8 +217,14 @@ class AwakeRoom:
             self.show()
         mail.answer.give(None)
 
+    def _send_updates(self) -> None:
+        self._peers.send_updates(
+            is_hopeless=self._has_store_failed and isinstance(self._problem, NoSpace | Forbidden | Fault)
+        )
+
     def _restore_marks(self) -> None:
         if self._has_cells:
+            self.state.collect()
             with self.state.document.editing() as cells:
                 self._lasting.applier.restore_marks(cells)
             self.state.collect(is_edit=False)
@@ -247,7 +253,7 @@ class AwakeRoom:
             self.state.give_up_on_file()
         self._note_sight(sight, is_other)
         self.show()
-        self._peers.send_updates()
+        self._send_updates()
         if not self.state.owed:
             for waiting in self._syncing or ():
                 if isinstance(waiting, h.Sync) and not waiting.saves:
@@ -293,7 +299,7 @@ class AwakeRoom:
         self._problem, self._save_after = problem, min(max(wait, SAVE_AFTER_SECS), LONGEST_WAIT_SECS)
         self._has_stored_in_vain = False
         self.show()
-        self._peers.send_updates()
+        self._send_updates()
         for waiter in waiting:
             waiter.answer.refuse(problem) if problem else waiter.answer.give(None)
 
@@ -310,6 +316,7 @@ class AwakeRoom:
             log.must_restart = True
             self._to_store[:0] = waiting
             return
+        self._has_store_failed = mail.problem is not None
         if mail.problem:
             log.must_restart |= bool(waiting)
             self._has_stored_in_vain = True

@@ -45,6 +45,11 @@ class RoomLog:
     def has_news(self) -> bool:
         return bool(self._open)
 
+    @property
+    def has_stored_owed(self) -> bool:
+        stored = self._stored_facts[0].owed if self._stored_facts else ()
+        return all(any(owed is known for known in stored) for owed in self.standing.owed)
+
     def add(self, updates: Sequence[bytes]) -> None:
         self._open += updates
         self._added_size += _size(updates)

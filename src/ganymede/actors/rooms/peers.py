@@ -1,7 +1,10 @@
 """Keeps a room's clients in step with its document, by Yjs's sync protocol.
 
 Each side sends its state vector, and the other answers with what it lacks. A foreign client is first asked
-for its whole copy, and is sent nothing until the room has merged that by its content.
+for its whole copy, which the room merges by its content.
+
+The room's answer may delete cells in which a returning client has typed. So it waits until that client's edits
+have come, and until any conflict copy that holds them is safe.
 """
 
 from typing import TYPE_CHECKING, cast
@@ -30,6 +33,9 @@ class _Exchange:
     """State vectors that it has been sent."""
     owes_whole: bool = False
     """The last of those was empty."""
+    awaits: bytes | None = None
+    """Its state vector, which is yet to be answered."""
+    has_news: bool = False
     is_level: bool = False
     """It has been sent all that it lacked, and so is sent each update."""
 
@@ -58,12 +64,20 @@ class Peers:
         self._exchanges.clear()
         self._presence.end_all()
 
-    def send_updates(self) -> None:
+    def send_updates(self, *, is_hopeless: bool) -> None:
+        """Unless it `is_hopeless`, they wait for the conflict copies that hold what they delete."""
+        self._state.collect()
+        if not (self._state.log.has_stored_owed or is_hopeless):
+            return
         for update in self._state.take_outgoing():
             if level := [peer for peer, exchange in self._exchanges.items() if exchange.is_level]:
                 message = ywire.pack(ywire.SYNC, ywire.UPDATE, update)
                 for peer in level:
                     peer.put(message)
+        for peer, exchange in self._exchanges.items():
+            if exchange.awaits is not None and not self._must_wait(exchange):
+                peer.put(ywire.pack(ywire.SYNC, ywire.MISSING, self._document.missing_from(exchange.awaits)))
+                exchange.awaits, exchange.is_level = None, True
 
     async def hear(self, peer: Peer, said: ywire.StateVector | ywire.Update | ywire.Awareness) -> bool:
         """Returns whether it may have changed what only the server should say, such as which cells run."""
@@ -75,9 +89,9 @@ class Peers:
             elif isinstance(said, ywire.Update):
                 return await self._hear_update(peer, exchange, said)
             elif not exchange.owes_whole:
-                self._bring_level(peer, said.data)
+                exchange.has_news, exchange.awaits = self._document.has_news(said.data), said.data
         except Foreign:
-            exchange.owes_whole, exchange.is_level = True, False
+            exchange.owes_whole, exchange.is_level, exchange.awaits = True, False, None
             peer.put(ywire.pack(ywire.SYNC, ywire.UPDATE, self._document.new_foreign_marker()))
             self._ask(peer, _NO_WRITERS)
         except Gap:
@@ -94,9 +108,8 @@ class Peers:
             if exchange.unanswered:
                 return False  # It will be in the whole.
             is_alone = not any(other.is_level for other in self._exchanges.values())
-            state_vector = await self._threads.run(self._merge_foreign, update.data, is_alone)
+            exchange.awaits = await self._threads.run(self._merge_foreign, update.data, is_alone)
             exchange.owes_whole = False
-            self._bring_level(peer, state_vector)
             return True
         if len(update.data) > APPLIED_IN_PLACE_BYTES:
             received = await self._threads.run(self._document.receive, update.data, exchange.is_level)
@@ -113,11 +126,10 @@ class Peers:
         self._document.take_foreign(whole, content, keeps_its_cells=is_alone)
         return copy.state_vector()
 
-    def _bring_level(self, peer: Peer, state_vector: bytes) -> None:
-        self._state.collect()
-        self.send_updates()
-        peer.put(ywire.pack(ywire.SYNC, ywire.MISSING, self._document.missing_from(state_vector)))
-        self._exchanges[peer].is_level = True
+    def _must_wait(self, exchange: _Exchange) -> bool:
+        if exchange.is_level or exchange.awaits == _NO_WRITERS:
+            return False
+        return bool(exchange.has_news and exchange.unanswered) or not self._state.log.has_stored_owed
 
     def _ask(self, peer: Peer, state_vector: bytes) -> None:
         self._exchanges[peer].unanswered += 1

@@ -142,7 +142,14 @@ class Registry:
             return room
         self._make_way()
         actor = RoomActor(self._services, mail.kind, file, mail.unsaved_log)
-        spawn(self._nursery, f"The room of {file.path}", actor.live, on_fault=actor.recover, restarts=True)
+        spawn(
+            self._nursery,
+            f"The room of {file.path}",
+            actor.live,
+            on_fault=actor.recover,
+            on_end=actor.end,
+            restarts=True,
+        )
         self._rooms[actor.handle] = None
         return actor.handle
 

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
 import trio
@@ -48,11 +49,30 @@ def spawn(
     name: str,
     live: Callable[[], Awaitable[None]],
     *,
-    on_fault: Callable[[Fault], None] | None = None,
+    on_fault: Callable[[Fault], None] = lambda fault: None,
+    on_end: Callable[[], None] = lambda: None,
     restarts: bool = False,
 ) -> None:
     """`on_fault` is how its owner is told. One that `restarts` is called again, less and less eagerly."""
-    nursery.start_soon(_supervise, name, live, on_fault, restarts, name=name)
+
+    async def supervise() -> None:
+        delay = FIRST_RESTART_SECS
+        try:
+            while True:
+                began = trio.current_time()
+                try:
+                    return await live()
+                except BaseException as error:
+                    on_fault(contain(error, name))
+                if not restarts:
+                    return None
+                was_stable = trio.current_time() - began >= STABLE_AFTER_SECS
+                delay = FIRST_RESTART_SECS if was_stable else min(2 * delay, LONGEST_RESTART_SECS)
+                await trio.sleep(delay)
+        finally:
+            on_end()
+
+    nursery.start_soon(supervise, name=name)
 
 
 def answer_later(nursery: trio.Nursery, answer: Answer[T], work: Callable[[], Awaitable[T]]) -> None:
@@ -63,27 +83,5 @@ def answer_later(nursery: trio.Nursery, answer: Answer[T], work: Callable[[], Aw
             answer.give(await work())
         except Refusal as refusal:
             answer.refuse(refusal)
-        except trio.Cancelled:
-            answer.refuse(STOPPING)
-            raise
 
-    spawn(nursery, "A request", give, on_fault=answer.refuse)
-
-
-async def _supervise(
-    name: str, live: Callable[[], Awaitable[None]], on_fault: Callable[[Fault], None] | None, restarts: bool
-) -> None:
-    delay = FIRST_RESTART_SECS
-    while True:
-        began = trio.current_time()
-        try:
-            return await live()
-        except BaseException as error:
-            fault = contain(error, name)
-        if on_fault:
-            on_fault(fault)
-        if not restarts:
-            return None
-        was_stable = trio.current_time() - began >= STABLE_AFTER_SECS
-        delay = FIRST_RESTART_SECS if was_stable else min(2 * delay, LONGEST_RESTART_SECS)
-        await trio.sleep(delay)
+    spawn(nursery, "A request", give, on_fault=answer.refuse, on_end=partial(answer.refuse, STOPPING))

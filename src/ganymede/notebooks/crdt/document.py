@@ -111,12 +111,15 @@ class SharedDocument:
     def state_vector(self) -> bytes:
         return self._doc.get_state()
 
-    def missing_from(self, state_vector: bytes) -> bytes:
-        """Raises Foreign."""
+    def has_news(self, state_vector: bytes) -> bool:
+        """Whether that copy has edits that this one lacks. Raises BadInput or Foreign."""
         theirs, ours = yupdate.read_clocks(state_vector), self._clocks()
         self._check_markers(theirs, ours)
         if _is_ahead(theirs, ours) and _is_ahead(self._replaced_at(), theirs):
             raise Foreign
+        return _is_ahead(theirs, ours)
+
+    def missing_from(self, state_vector: bytes) -> bytes:
         return self._doc.get_update(state_vector)
 
     def receive(self, data: bytes, is_level: bool) -> Received:

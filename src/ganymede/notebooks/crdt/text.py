@@ -1,27 +1,24 @@
 """Changes to a shared text. pycrdt counts its positions in bytes of UTF-8."""
 
-import os
 import re
 
 from pycrdt import Text
 
+from ganymede.notebooks.text_changes import changes
 from ganymede.notebooks.yvalues import editable_text
 
 RETURNS_MENDED_SINGLY = 1000
 
 
 def set_text(text: Text, new: str) -> None:
-    """Touches only the part that differs, so that cursors and others' typing around it stay."""
-    old, new = str(text), editable_text(new)
-    if old == new:
-        return
-    start = len(os.path.commonprefix([old, new]))
-    kept = len(os.path.commonprefix([old[start:][::-1], new[start:][::-1]]))
-    offset = len(old[:start].encode())
-    if removed := len(old[start : len(old) - kept].encode()):
-        del text[offset : offset + removed]
-    if added := new[start : len(new) - kept]:
-        text.insert(offset, added)
+    old = str(text)
+    at, offset = len(old), len(text)
+    for start, end, added in changes(old, editable_text(new)):
+        at, offset = start, offset - len(old[start:at].encode())
+        if end > start:
+            del text[offset : offset + len(old[start:end].encode())]
+        if added:
+            text.insert(offset, added)
 
 
 def mend_line_endings(text: Text) -> None:

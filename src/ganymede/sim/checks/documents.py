@@ -77,7 +77,10 @@ def _check_nothing_is_lost(history: Sequence[Entry], by_kind: dict[Saw, list[Ent
             unsent[entry.client].clear()
     back = {view.client for view in by_kind[Saw.VIEW]}
     for typed in (typed for client, entries in unsent.items() if client in back for typed in entries):
-        is_excused = _documents(typed.id) & (deleted | gone)
+        # A word on its way to a cell that is being deleted has only the server to keep it.
+        is_excused = _documents(typed.id) & (deleted | gone) or (
+            typed.what != "offline" and _met_trouble(typed, by_kind)
+        )
         require(typed.id in kept or is_excused, "What an open tab typed, even offline, is kept", typed)
 
 
@@ -88,25 +91,28 @@ def _deleted_by_callers(by_kind: dict[Saw, list[Entry]]) -> Iterator[str]:
             yield from _documents(write.what)
 
 
+def _met_trouble(typed: Entry, by_kind: dict[Saw, list[Entry]]) -> bool:
+    """Whether anything could have kept the server from storing it in time."""
+    disk = [change for change in by_kind[Saw.DISK] if change.time <= typed.time + STORED_WITHIN_SECS]
+    if any(change.what != "is well" for change in disk) and (
+        disk[-1].what != "is well" or disk[-1].time > typed.time - DISK_RECOVERS_WITHIN_SECS
+    ):
+        return True
+    troubles = [e for e in by_kind[Saw.SERVER] if e.what != "starts" and "about to" not in e.what]
+    troubles += [e for e in (*by_kind[Saw.LEAVE], *by_kind[Saw.CLOSE_TAB]) if e.client == typed.client]
+    return any(abs(trouble.time - typed.time) <= STORED_WITHIN_SECS for trouble in troubles)
+
+
 def _check_stored_in_time(by_kind: dict[Saw, list[Entry]]) -> None:
     stored_at = {word: stored.time for stored in by_kind[Saw.STORED] for word in stored.what.split()}
-    troubles = [e for e in by_kind[Saw.SERVER] if e.what != "starts" and "about to" not in e.what]
-    troubles += [*by_kind[Saw.LEAVE], *by_kind[Saw.CLOSE_TAB], *by_kind[Saw.OUTSIDE]]
     deleted = set(_deleted_by_callers(by_kind))
+    # A room whose file has become another document sends its tabs away, and they come back a moment later.
+    replaced = [e.time for e in by_kind[Saw.OUTSIDE] if e.what == "deletes"]
     for typed in by_kind[Saw.TYPE]:
         due = typed.time + STORED_WITHIN_SECS
-        if (
-            typed.what != "online"
-            or stored_at.get(typed.id, due + 1) <= due
-            or _documents(typed.id) & deleted
-        ):
-            continue
-        disk = [change for change in by_kind[Saw.DISK] if change.time <= due]
-        was_ill = any(change.what != "is well" for change in disk) and (
-            disk[-1].what != "is well" or disk[-1].time > typed.time - DISK_RECOVERS_WITHIN_SECS
-        )
-        was_troubled = any(abs(trouble.time - typed.time) <= STORED_WITHIN_SECS for trouble in troubles)
-        require(was_ill or was_troubled, "An edit is stored within 200 ms", typed)
+        if typed.what == "online" and stored_at.get(typed.id, due + 1) > due:
+            is_excused = _documents(typed.id) & deleted or any(time <= due for time in replaced)
+            require(is_excused or _met_trouble(typed, by_kind), "An edit is stored within 200 ms", typed)
 
 
 def _check_rest(by_kind: dict[Saw, list[Entry]]) -> None:

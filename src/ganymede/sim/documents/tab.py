@@ -13,7 +13,7 @@ from ganymede.notebooks import ywire
 from ganymede.notebooks.crdt.replica import Replica
 from ganymede.notebooks.formats import Kind
 from ganymede.sim.documents.server import Server
-from ganymede.sim.documents.words import Words, cell_of, document_of, words_in
+from ganymede.sim.documents.words import Words, cell_of, document_of, spaced, words_in
 from ganymede.sim.history import Saw
 from ganymede.sim.playing import TICK, Outcome
 
@@ -70,11 +70,11 @@ class Tab:
         if adds_cell and self._kind == "notebook":
             update = self._replica.add_cell(random.random(), cell_of(word))
         else:
-            update = self._replica.type(random.random(), word, at_end=random.random() < 0.8)
+            update = self._replica.type(random.random(), spaced(word), at_end=random.random() < 0.8)
         is_online = self._is_synced and self._outgoing and self.server.is_up
         if not is_online:
             self._outcome.reached.add("typing while offline")
-        self._note(Saw.TYPE, word, "online" if is_online else "offline")
+        self._note(Saw.TYPE, word, "online" if is_online else "connecting" if self._outgoing else "offline")
         self._send(ywire.pack(ywire.SYNC, ywire.UPDATE, update))
 
     async def save(self) -> None:

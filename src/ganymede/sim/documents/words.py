@@ -26,7 +26,7 @@ class Words:
     def new_file(self, path: str) -> bytes:
         document = f"d{next(self._documents)}"
         if not path.endswith(".ipynb"):
-            return self.new(document).encode()
+            return spaced(self.new(document)).encode()
         cells = [cell_of(self.new(document)) for _ in range(3)]
         return json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 5}).encode()
 
@@ -34,17 +34,21 @@ class Words:
         """The file with a new word in it, and that word. It drops none."""
         data, word = data.removeprefix(BREAKAGE), self.new(document_of(data))
         if not path.endswith(".ipynb"):
-            return data + word.encode(), word
+            return data + spaced(word).encode(), word
         notebook = json.loads(data)
         cells, way = notebook["cells"], random.random()
         if way < 0.3:
             cells.insert(random.randint(0, len(cells)), cell_of(word))
         else:
             cell = random.choice(cells)
-            cell["source"] = "".join(cell["source"]) + word
+            cell["source"] = "".join(cell["source"]) + spaced(word)
         if way > 0.85:
             cells.append(cells.pop(0))
         return json.dumps(notebook).encode(), word
+
+
+def spaced(word: str) -> str:
+    return word + ("\n" if word[-2] in "02468" else " ")
 
 
 def cell_of(word: str) -> Json:
@@ -52,7 +56,7 @@ def cell_of(word: str) -> Json:
     return {
         "id": cell_id,
         "cell_type": "code",
-        "source": word,
+        "source": spaced(word),
         "metadata": {},
         "outputs": [],
         "execution_count": None,
