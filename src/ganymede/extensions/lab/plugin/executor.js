@@ -72,10 +72,12 @@ async function submit(kernel, notebook, sources) {
 }
 
 function setNextInput(notebook, cell, { text, replace }) {
+  // The editor counts a CRLF as one character and Yjs as two, so later edits would land in the wrong place.
+  const source = text.replace(/\r\n?/g, '\n');
   if (replace) {
-    cell.model.sharedModel.setSource(text);
+    cell.model.sharedModel.setSource(source);
   } else {
     const position = notebook.sharedModel.cells.indexOf(cell.model.sharedModel) + 1;
-    notebook.sharedModel.insertCell(position, { cell_type: 'code', source: text, metadata: { trusted: false } });
+    notebook.sharedModel.insertCell(position, { cell_type: 'code', source, metadata: { trusted: false } });
   }
 }
