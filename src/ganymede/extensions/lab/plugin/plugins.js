@@ -3,10 +3,12 @@ import { KernelsPanel } from './kernels-panel.js';
 import { lab } from './lab.js';
 import { watchCapabilities } from './missing-capability.js';
 import { LossNotice } from './notice.js';
+import { explainFailureToOpen } from './opening.js';
 import { followOutputs } from './outputs.js';
 import { selectKernel } from './picker.js';
 import { Prompts } from './prompts.js';
 import { Queue } from './queue.js';
+import { Room } from './room.js';
 import { leaveConflictsToTheRoom, watchSaves } from './saving.js';
 
 document.head.append(
@@ -29,6 +31,9 @@ export default [
       for (const factory of ['Notebook', 'Editor']) {
         app.docRegistry.addWidgetExtension(factory, {
           createNew(widget, context) {
+            const room = Room.watch(context, app);
+            if (!room) return;
+            void explainFailureToOpen(widget, room, app.commands);
             leaveConflictsToTheRoom(context, app.serviceManager.contents);
             watchSaves(widget);
           },
