@@ -1,3 +1,4 @@
+import { watchConflicts } from './conflicts.js';
 import { ServerExecutor } from './executor.js';
 import { KernelsPanel } from './kernels-panel.js';
 import { lab } from './lab.js';
@@ -36,6 +37,7 @@ export default [
             void explainFailureToOpen(widget, room, app.commands);
             leaveConflictsToTheRoom(context, app.serviceManager.contents);
             watchSaves(widget);
+            watchConflicts(widget, app.commands);
           },
         });
       }
