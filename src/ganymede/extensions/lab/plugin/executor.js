@@ -1,5 +1,7 @@
 import { api, lab, pause } from './lab.js';
 import { Queue } from './queue.js';
+import { kernelChecked } from './reconnecting.js';
+import { Room } from './room.js';
 
 const TRIES_FOR_A_NEW_CELL = 10;
 
@@ -13,6 +15,11 @@ export class ServerExecutor {
     const isInRoom = notebook.sharedModel.getState('document_id');
     if (cell.model.type !== 'code' || !cell.model.sharedModel.getSource().trim() || !sessionContext || !isInRoom) {
       return lab.notebook.runCell(options);
+    }
+    const room = Room.of(notebook);
+    if (room?.isDown) {
+      room.decline('run');
+      return false;
     }
     const batch = this.#batchFor(options);
     const id = cell.model.id;
@@ -40,7 +47,7 @@ export class ServerExecutor {
       const handIn = Promise.all([ready, this.#lastHandIn]).then(([kernel]) => kernel && submit(kernel, notebook, sources));
       this.#lastHandIn = handIn.catch(() => {});
       const finished = Promise.all([ready, handIn])
-        .then(([kernel, request]) => request && Queue.of(options.sessionContext).finished(kernel.id, request))
+        .then(([kernel, request]) => request && outcomeOf(request, kernel, options.sessionContext))
         .catch(error => void lab.apputils.showErrorMessage('The cells could not be run', error));
       this.#gathering.set(notebook, { sources, finished });
     }
@@ -48,8 +55,19 @@ export class ServerExecutor {
   }
 }
 
+/** Null if the server was restarted meanwhile and has forgotten the request. A strip says so. */
+async function outcomeOf(request, kernel, sessionContext) {
+  try {
+    return await Queue.of(sessionContext).finished(kernel.id, request);
+  } catch (error) {
+    if (error.status === 404) return null;
+    throw error;
+  }
+}
+
 async function kernelFor({ sessionContext, sessionDialogs }) {
   await sessionContext.ready;
+  await kernelChecked(sessionContext);
   if (sessionContext.hasNoKernel && (await sessionContext.startKernel())) {
     await sessionDialogs?.selectKernel(sessionContext);
   }

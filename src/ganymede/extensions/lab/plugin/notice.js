@@ -57,7 +57,11 @@ export class LossNotice {
   #refresh = coalesced(async () => {
     clearTimeout(this.#timer);
     if (!this.#kernel || this.#panel.isDisposed) return;
-    this.#plan = await api('GET', `kernels/${this.#kernel.id}/restore`);
+    this.#plan = await api('GET', `kernels/${this.#kernel.id}/restore`).catch(error => {
+      if (error.status === 404) return {}; // A restarted server knows neither the kernel nor its plan.
+      if (this.#plan?.reason) return this.#plan; // So that it looks again.
+      throw error;
+    });
     // Another window may restore it or dismiss it.
     if (this.#plan.reason) this.#timer = setTimeout(this.#refresh, LOOK_AGAIN_MS);
     else this.#stoppedAt = null;

@@ -4,13 +4,15 @@ import { KernelsPanel } from './kernels-panel.js';
 import { lab } from './lab.js';
 import { watchCapabilities } from './missing-capability.js';
 import { LossNotice } from './notice.js';
+import { markWhileOffline, watchConnection } from './offline.js';
 import { explainFailureToOpen } from './opening.js';
 import { followOutputs } from './outputs.js';
 import { selectKernel } from './picker.js';
 import { Prompts } from './prompts.js';
 import { Queue } from './queue.js';
+import { recheckKernel } from './reconnecting.js';
 import { Room } from './room.js';
-import { leaveConflictsToTheRoom, watchSaves } from './saving.js';
+import { saveThroughTheRoom, watchSaves } from './saving.js';
 
 document.head.append(
   Object.assign(document.createElement('link'), { rel: 'stylesheet', href: new URL('style.css', import.meta.url) }),
@@ -26,7 +28,7 @@ export default [
   },
   {
     id: '@ganymede/lab:notebook',
-    description: 'Shows input prompts, the loss notice and Restore in each notebook.',
+    description: 'Shows the state of each document’s room, and a notebook’s input prompts, loss notice and Restore.',
     autoStart: true,
     activate: app => {
       for (const factory of ['Notebook', 'Editor']) {
@@ -35,7 +37,8 @@ export default [
             const room = Room.watch(context, app);
             if (!room) return;
             void explainFailureToOpen(widget, room, app.commands);
-            leaveConflictsToTheRoom(context, app.serviceManager.contents);
+            saveThroughTheRoom(context, room, app.serviceManager.contents);
+            watchConnection(widget, room);
             watchSaves(widget);
             watchConflicts(widget, app.commands);
           },
@@ -48,9 +51,18 @@ export default [
           new LossNotice(panel, queue);
           watchCapabilities(panel);
           followOutputs(panel);
+          const room = Room.of(panel.context.model);
+          if (room) recheckKernel(panel, room);
         },
       });
     },
+  },
+  {
+    id: '@ganymede/lab:offline',
+    description: 'Says that the server cannot be reached, with no dialog.',
+    autoStart: true,
+    provides: lab.application.IConnectionLost,
+    activate: app => markWhileOffline(app.shell),
   },
   {
     id: '@ganymede/lab:picker',

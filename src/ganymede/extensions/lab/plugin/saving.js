@@ -4,13 +4,25 @@ import { Banner } from './banner.js';
  * A room merges what changes on disk, so there is nothing for JupyterLab's "File Changed" dialog to ask.
  * It would appear whenever the user's save came just after one of the room's own.
  */
-export function leaveConflictsToTheRoom(context, contents) {
-  const saveUnlessChanged = context._maybeSave.bind(context);
-  const isInRoom = () => context.model.sharedModel.getState('document_id');
+export function saveThroughTheRoom(context, room, contents) {
+  const saveAgain = () => context.save().catch(error => console.debug('Ganymede:', error));
   context._maybeSave = options =>
-    isInRoom()
-      ? contents.save(context.path, { ...options, contentProviderId: context._contentProviderId })
-      : saveUnlessChanged(options);
+    new Promise((resolve, reject) => {
+      // With no socket the provider would report success, and it waits for ever on one that closes.
+      const giveUp = () => {
+        room.decline('save');
+        room.addEventListener('up', saveAgain, { once: true });
+        context.saveState.emit('failed');
+        // JupyterLab shows no dialog for an error of this name, and leaves the document marked as unsaved.
+        reject(Object.assign(new Error('The page is offline.'), { name: 'ModalCancelError' }));
+      };
+      if (room.isDown) return giveUp();
+      room.addEventListener('down', giveUp, { once: true });
+      contents
+        .save(context.path, { ...options, contentProviderId: context._contentProviderId })
+        .then(resolve, reject)
+        .finally(() => room.removeEventListener('down', giveUp));
+    });
 }
 
 /** The server saves by itself, so it must say when it cannot. */
