@@ -26,8 +26,9 @@ def new_window(browser, stack):
         return windows[-1]
 
     yield new_window
+    errors = [error for window in windows for error in window.unexpected_errors()]
     # JupyterLab's debugger expects no failure, even of a question that the kernel's end cuts off.
-    errors = [error for window in windows for error in window.errors if "reading 'isStarted'" not in error]
+    errors = [error for error in errors if "reading 'isStarted'" not in error]
     # On any server, each page's widget manager is sent the answers to the others' and complains.
     assert [error for error in errors if len(windows) == 1 or "Comm not found" not in error] == []
 

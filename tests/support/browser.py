@@ -1,5 +1,7 @@
 """JupyterLab in a real Chromium, driven as a person would drive it."""
 
+import re
+
 from playwright.sync_api import expect
 
 from support.client import PATIENCE
@@ -13,6 +15,8 @@ class Window:
     def __init__(self, page):
         self.page = page
         self.errors = []
+        self.expected_errors = []
+        """Patterns for the errors that a test causes on purpose."""
         page.set_default_timeout(2 * PATIENCE * 1000)
         page.on("pageerror", lambda error: self.errors.append(error.stack or str(error)))
         page.on(
@@ -20,12 +24,26 @@ class Window:
             lambda line: line.type == "error" and self.errors.append(f"{line.text} {line.location['url']}"),
         )
         self.notice = page.locator(".gm-LossNotice:not(.lm-mod-hidden)")
+        self.offline = page.locator(".gm-OfflineNotice:visible")
+        self.kernel_gone = page.locator(".gm-KernelGoneNotice:visible")
+        self.conflict = page.locator(".gm-ConflictNotice:visible")
+        self.editor = page.locator(".jp-FileEditor:visible .cm-content")
+        self.tabs = page.locator("#jp-main-dock-panel .lm-TabBar-tab")
         self.dialog = page.locator(".jp-Dialog")
         self.prompt = page.locator(".jp-Stdin-input")
 
     def open(self, client, path):
         self.page.goto(f"{client.base_url}lab/tree/{path}?token={client.token}")
         return self.ready()
+
+    def open_text(self, client, path):
+        self.page.goto(f"{client.base_url}lab/tree/{path}?token={client.token}")
+        expect(self.editor).to_be_visible()
+        expect(self.page.locator("#jupyterlab-splash, .jp-mod-restoring, .jp-Spinner")).to_have_count(0)
+        return self
+
+    def unexpected_errors(self):
+        return [error for error in self.errors if not any(re.search(p, error) for p in self.expected_errors)]
 
     def ready(self):
         """The file browser is the last to be restored: until then, it may yet open the address's file."""
@@ -49,6 +67,12 @@ class Window:
 
     def cell(self, position):
         return self.page.locator(f"{NOTEBOOK} .jp-Cell").nth(position)
+
+    def sources(self):
+        """As the editors show them."""
+        return self.page.evaluate(
+            "jupyterapp.shell.currentWidget.content.widgets.map(cell => cell.editor?.doc.toString())"
+        )
 
     def output(self, position):
         return self.cell(position).locator(".jp-Cell-outputArea")
