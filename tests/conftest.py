@@ -9,6 +9,7 @@ from support.hosts import FakeHost
 from support.programs import build_c, running
 
 import ganymede
+from ganymede.actors.rooms import awake, registry
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -73,3 +74,11 @@ def c_client(stack, echo_host_program, tmp_path):
     client = stack.enter_context(Client(url))
     client.process = process
     return client
+
+
+@pytest.fixture
+def manual_sync(monkeypatch):
+    """Rooms look at their files and save only when asked to."""
+    monkeypatch.setattr(registry, "WATCH_EVERY_SECS", 3600)
+    monkeypatch.setattr(awake, "SAVE_AFTER_SECS", 3600)
+    monkeypatch.setattr(awake, "LONGEST_WAIT_SECS", 3600)

@@ -2,14 +2,13 @@
 
 import re
 import time
-from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect
 from pycrdt import Map
-from support.client import Client, eventually
+from support.client import eventually
 from support.notebooks import RoomClient, cells_in, code_cell, sources_in, text_of, write_notebook
-from support.programs import daemon
+from support.programs import Daemon
 
 MARKUP = "<img src=x onerror=alert(1)>"
 SQLITE = {"kernelspec": {"name": "sqlite", "display_name": "SQLite"}}
@@ -20,30 +19,9 @@ NO_SERVER = ["net::ERR_", "WebSocket connection to", "Failed to fetch", r"404 .*
 REFUSED = [r"400 .*/api/collaboration/session/"]
 
 
-class Daemon:
-    """A real process, which comes back with the same port, token, root and state."""
-
-    def __init__(self, stack, root, state):
-        self._flags = ["--lab", "--testing", "--token", "secret", "--root-dir", root, "--state-dir", state]
-        self._life = stack.enter_context(ExitStack())
-        self.start()
-
-    def start(self):
-        self.process, url = self._life.enter_context(daemon(*self._flags))
-        self.client = self._life.enter_context(Client(url))
-        self._flags += ["--port", str(self.client.address[1])]
-
-    def stop(self):
-        self._life.close()
-
-    def kill(self):
-        self.process.kill()
-        self.stop()
-
-
 @pytest.fixture
 def server(stack, tmp_path, tmp_path_factory):
-    return Daemon(stack, tmp_path, tmp_path_factory.mktemp("state"))
+    return Daemon(stack, tmp_path, tmp_path_factory.mktemp("state"), "--lab")
 
 
 @pytest.fixture

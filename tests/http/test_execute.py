@@ -9,8 +9,8 @@ from support.client import content_of, eventually
 from support.notebooks import RoomClient, cells_in, code_cell, text_of, write_notebook
 from support.specs import BARE_KERNEL, install_spec
 
-from ganymede.notebooks.cells import PlainOutputs
 from ganymede.notebooks.outputs import OutputArea
+from ganymede.notebooks.plain import PlainOutputs
 
 PRELUDE = """import sys
 from IPython.display import HTML, JSON, clear_output, display, update_display
@@ -86,8 +86,9 @@ def test_outputs_reach_the_file_after_every_client_has_left(client, tmp_path):
     assert room.states() == ["running"]
     room.go_offline()
     kernel.close()
-    eventually(lambda: text_of(cells_in(path)["a"]) == "".join(f"{i}\n" for i in range(50)))
-    assert (cells_in(path)["a"]["execution_count"], client.model(kernel.id)["connections"]) == (1, 0)
+    eventually(lambda: cells_in(path)["a"]["execution_count"] == 1)
+    assert text_of(cells_in(path)["a"]) == "".join(f"{i}\n" for i in range(50))
+    assert client.model(kernel.id)["connections"] == 0
 
 
 def test_code_alone_runs_with_input(client):

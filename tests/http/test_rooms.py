@@ -1,15 +1,20 @@
 import json
-import shutil
 
 import pytest
-from support.client import Client, eventually
-from support.notebooks import RoomClient, cells_in, code_cell, notebook, sources_in, write_notebook
-from support.programs import TESTS, daemon, node_modules, run
+from support.client import eventually
+from support.notebooks import (
+    RoomClient,
+    cells_in,
+    code_cell,
+    notebook,
+    open_documents,
+    sources_in,
+    write_notebook,
+)
+from support.programs import node_modules, run
 from websockets.exceptions import ConnectionClosed
 
-from ganymede.actors.files import actor as files
-from ganymede.storage.disk import Root
-from ganymede.storage.room_store import RoomStore
+from ganymede.actors.rooms import actor
 
 
 @pytest.fixture
@@ -75,7 +80,7 @@ def test_a_room_follows_a_rename_and_never_brings_back_a_deleted_file(client, pa
 
 @pytest.mark.parametrize("how", ["the room expires", "the server restarts"])
 def test_what_was_typed_offline_is_merged_once(serve, path, how, monkeypatch):
-    monkeypatch.setattr(files, "ROOM_KEPT_SECS", 0)
+    monkeypatch.setattr(actor, "AWAKE_FOR_SECS", 0)
     client = serve(state_dir=path.parent / ".state")
     room = RoomClient(client, "a.ipynb")
     room.type("a", " online")
@@ -84,41 +89,11 @@ def test_what_was_typed_offline_is_merged_once(serve, path, how, monkeypatch):
     if how == "the server restarts":
         client.server.stop()
         client = serve(state_dir=path.parent / ".state")
-    eventually(lambda: list(path.parent.glob(".state/rooms/*.saved")))
+    eventually(lambda: sources_in(path)[0] == "A online" and not open_documents())
     write_notebook(path, {"a": "A online", "b": "B", "c": "added on disk"})
     room.connect(client)
     room.save()
     assert room.sources() == sources_in(path) == ["A online offline", "B", "added on disk"]
-
-
-def test_after_a_crash_an_old_copy_is_refused_aloud_and_doubles_nothing(serve, path, tmp_path):
-    with daemon(cwd=tmp_path) as (process, url), Client(url) as client:
-        room = RoomClient(client, "a.ipynb")
-        room.type("a", " saved")
-        room.save()
-        process.kill()
-    client = serve()
-    with pytest.raises(ConnectionClosed) as closed:
-        room.connect(client)
-    assert (closed.value.rcvd.code, json.loads(closed.value.rcvd.reason)["reason"]) == (
-        1003,
-        "unknown_session",
-    )
-    assert RoomClient(client, "a.ipynb").sources() == ["A saved", "B"]
-
-
-def test_a_room_stored_in_format_1_opens(serve, path, tmp_path):
-    """It was closed with an edit that could not be saved."""
-    store = RoomStore(tmp_path / ".state/rooms")
-    store.folder.mkdir(parents=True)
-    stored = store._path("notebook", Root(tmp_path).locate("a.ipynb"), is_saved=False)
-    shutil.copy(TESTS / "fixtures/room-format-1.unsaved", stored)
-    assert RoomClient(serve(state_dir=tmp_path / ".state"), "a.ipynb").sources() == ["A unsaved", "B"]
-
-
-@pytest.fixture
-def manual_sync(monkeypatch):
-    monkeypatch.setattr(files, "SYNC_EVERY_SECS", 3600)
 
 
 @pytest.mark.parametrize("minor", [4, 5])

@@ -187,4 +187,4 @@ def a_second_loss_forgets_the_plan(patch):
 @pytest.mark.parametrize("plant", BUGS, ids=lambda plant: plant.__name__)
 def test_it_is_caught(plant, monkeypatch):
     plant(monkeypatch)
-    assert any(summary.broken_rule in BUGS[plant] for summary in run_seeds(1000, {}))
+    assert any(summary.broken_rule in BUGS[plant] for summary in run_seeds("kernels", 1000, {}))

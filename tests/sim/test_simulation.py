@@ -9,8 +9,7 @@ from support.programs import BIN, run
 from ganymede.actors.supervisor import policy
 from ganymede.cli import main
 from ganymede.sim import determinism
-from ganymede.sim.campaign import judge
-from ganymede.sim.kernels.scenario import scenario_of
+from ganymede.sim.campaign import judge, scenario_of
 
 
 @pytest.mark.timeout(600)
@@ -35,7 +34,8 @@ def test_a_seed_gives_the_same_bytes_in_any_process():
 
     assert timeline("3", "1") == timeline("3", "2") != timeline("4", "1")
     for seed in range(20):
-        assert judge(scenario_of(seed, {})) == judge(scenario_of(seed, {}))
+        for part in ("kernels", "documents"):
+            assert judge(scenario_of(part, seed, {})) == judge(scenario_of(part, seed, {}))
 
 
 def test_a_failure_prints_a_shrunk_history_and_its_replay_command(monkeypatch):

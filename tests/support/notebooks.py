@@ -1,5 +1,6 @@
 """Notebook files, and a client of their rooms."""
 
+import gc
 import itertools
 import json
 from contextlib import contextmanager
@@ -43,6 +44,12 @@ def text_of(cell):
         output.get("text") or output.get("data", {}).get("text/plain") or output["ename"]
         for output in cell["outputs"]
     )
+
+
+def open_documents():
+    """How many rooms of this process's servers are awake."""
+    gc.collect()
+    return sum(type(thing).__name__ == "SharedDocument" for thing in gc.get_objects())
 
 
 class RoomClient:

@@ -5,10 +5,12 @@ import shlex
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
+
+from support.client import Client
 
 TESTS = Path(__file__).parent.parent
 PROJECT = TESTS.parent
@@ -68,6 +70,27 @@ def running(command, **options):
 
 def daemon(*flags, **options):
     return running([BIN / "ganymede", "serve", "--port", "0", *flags], **options)
+
+
+class Daemon:
+    """A real process, which comes back with the same port, token, root and state."""
+
+    def __init__(self, stack, root, state, *flags):
+        self._flags = [*flags, "--testing", "--token", "secret", "--root-dir", root, "--state-dir", state]
+        self._life = stack.enter_context(ExitStack())
+        self.start()
+
+    def start(self):
+        self.process, url = self._life.enter_context(daemon(*self._flags))
+        self.client = self._life.enter_context(Client(url))
+        self._flags += ["--port", str(self.client.address[1])]
+
+    def stop(self):
+        self._life.close()
+
+    def kill(self):
+        self.process.kill()
+        self.stop()
 
 
 def node_modules():

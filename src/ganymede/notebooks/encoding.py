@@ -18,7 +18,7 @@ class Encoder:
     """Used again for the same notebook, it encodes only the cells that are not the same objects as before."""
 
     def __init__(self, *, drops_ids: bool = False) -> None:
-        """It `drops_ids` from a notebook whose version has none, if they were given only for the server's use."""
+        """With `drops_ids`, a notebook whose version has no cell ids is encoded without them."""
         self._written = _CellCache(_written_cell, drops_ids)
         self._signed = _CellCache(lambda cell: b"".join(_signed_parts(marks.unmarked(cell))), drops_ids)
 

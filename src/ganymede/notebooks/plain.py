@@ -46,7 +46,7 @@ class PlainOutputs:
 
 
 class PlainNotebook:
-    """It is both a `Document` and its `Cells`. An update is a JSON list: a method's name, then its arguments."""
+    """Both a `Document` and its `Cells`. An update is a JSON list: a method's name, then its arguments."""
 
     def __init__(self, *, keeps_updates: bool) -> None:
         self._keeps_updates = keeps_updates

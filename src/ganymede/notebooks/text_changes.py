@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 LINES_COMPARED = 2000
-"""Comparing lines can take their square. Past this many, all from the first change to the last is replaced."""
+"""Comparing takes their square. Past this many, all from the first change to the last is replaced."""
 
 _LAST_WORD = re.compile(r"\S*")
 

@@ -104,7 +104,7 @@ def read_update(update: bytes) -> ParsedUpdate:
 
 
 class Admission:
-    """Checks one document's updates in turn. It remembers depths, since nesting can grow a level at a time."""
+    """Checks one document's updates in turn. It remembers depths, as nesting can grow a level at a time."""
 
     def __init__(self) -> None:
         self._depths: dict[int, list[tuple[int, int, int]]] = {}

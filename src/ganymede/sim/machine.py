@@ -45,7 +45,7 @@ class Inode:
 
 
 class Machine:
-    """Its own methods are what other programs do, and are durable at once. The hooks are for a world to set."""
+    """Its own methods are what other programs do to the disk. The hooks are for a world to set."""
 
     def __init__(self) -> None:
         self.names: dict[str, Inode] = {}

@@ -20,8 +20,9 @@ def timeline(scenario: Scenario, history: History) -> Iterator[str]:
         yield "k1 is a kernel, r1 a request; alpha, beta and gamma are websocket clients; a caller uses HTTP."
         yield from ("", "   seconds  kernel, who, what")
     else:
-        yield f"Seed {scenario.seed}: servers = {scenario.servers}, shares_state_dir = {scenario.shares_state_dir}"
-        yield "<d0:7> is an edit of document d0; s1 is a server; alpha, beta and gamma are tabs; other is a program."
+        state_dirs = 1 if scenario.shares_state_dir else scenario.servers
+        yield f"Seed {scenario.seed}: servers = {scenario.servers}, state_dirs = {state_dirs}"
+        yield "<d0:7> is an edit of document d0; alpha, beta and gamma are tabs; other is another program."
         yield from ("", "   seconds  server, who, what")
     for entry, following in zip(history, [*history[1:], None], strict=True):
         if not _is_amid_a_flood(entry, following):

@@ -86,7 +86,7 @@ class SqliteFile:
         self._path = self.folder / "store.sqlite3"
 
     def exists(self) -> bool:
-        """It is found by the root's path, or by the way there from state_dir if the two have moved together."""
+        """It is found by the root's path, or if both have moved, by the way there from state_dir."""
         with self._lock, suppress(OSError):
             if not self._db and not self.folder.exists():
                 for earlier in (

@@ -95,7 +95,7 @@ class Draft:
         raise Overtaken
 
     def publish_over(self, expected: Version) -> None:
-        """A write could land between a check and a rename. So the two files swap, and then the old is checked."""
+        """A write could land between a check and a rename. So the files swap, and then the old is checked."""
         own = self.sync()
         if not self._holds(self._target, expected):
             raise Overtaken

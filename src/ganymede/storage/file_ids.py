@@ -1,4 +1,4 @@
-"""Which file is which: an id stays with its file, whoever renames it and whether or not a server is running."""
+"""Which file is which. An id stays with its file whoever renames it, even while no server runs."""
 
 import base64
 import posixpath

@@ -2,7 +2,7 @@
 
 Format 1 is one file for each room, in state_dir/rooms, named by a hash of its kind and its file's location.
 Its first line is JSON, {"format": 1, "base": ...}, and the rest is one Yjs update. `base` is what the file
-held, if the room had edits that could not be saved. Such a room's file ends in .unsaved, and others in .saved.
+held, if the room had edits that could not be saved. Its file then ends in .unsaved, and else in .saved.
 """
 
 import hashlib

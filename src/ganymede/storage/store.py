@@ -54,7 +54,7 @@ class Store:
             self._remove(f"{self._owner}.lock")
             self._lock.close()
 
-    # Files. The store is never why a file fails to open, so where it fails these know nothing and do nothing.
+    # Files. The store is never why a file fails to open, so if it fails, these know and do nothing.
 
     def file(self, file_id: str) -> FileRef | None:
         """Raises NotFound if it has been deleted."""
@@ -66,7 +66,8 @@ class Store:
     def files_like(self, path: str, identity: Identity) -> list[FileRef]:
         """The latest first."""
         query = """SELECT id, path, identity, next_identity FROM files
-            WHERE path IS NOT NULL AND (path = ?1 OR identity = ?2 OR next_identity = ?2) ORDER BY touched DESC"""
+            WHERE path IS NOT NULL AND (path = ?1 OR identity = ?2 OR next_identity = ?2)
+            ORDER BY touched DESC"""
         return _files(self._query(query, path, json.dumps(identity)))
 
     def put_file(self, file: FileRef) -> None:

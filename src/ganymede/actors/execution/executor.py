@@ -16,9 +16,7 @@ from ganymede.actors.execution.handle import Status
 from ganymede.actors.execution.job import Job
 from ganymede.actors.execution.output_widgets import OutputWidgets
 from ganymede.actors.execution.output_writer import CELL_OUTPUT_LIMIT, OutputWriter, Target
-from ganymede.actors.kernel.handle import KernelHandle
-from ganymede.actors.kernel.relay.backlog import Reader
-from ganymede.actors.kernel.relay.requests import Origin
+from ganymede.actors.kernel.handle import KernelHandle, Origin, Reader
 from ganymede.actors.restore.handle import Restore
 from ganymede.actors.runtime.mailbox import Ask, Mailbox
 from ganymede.actors.runtime.spawn import contain

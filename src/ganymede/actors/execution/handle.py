@@ -7,6 +7,7 @@ import trio
 from attrs import field, frozen
 
 from ganymede.actors.execution.notebook import Notebook
+from ganymede.actors.execution.notebook import ScratchNotebook as ScratchNotebook
 from ganymede.actors.kernel.handle import KernelHandle
 from ganymede.actors.rooms.handle import FileId
 from ganymede.actors.runtime.mailbox import Ask, Mailbox

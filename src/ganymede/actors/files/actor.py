@@ -1,6 +1,6 @@
 """Carries out each request for a file in a task of its own, and keeps that file's rooms in step with it.
 
-Reading needs no claim, because every write is atomic. Nor does making a file, whose name is taken exclusively.
+Reading needs no claim, because every write is atomic. Nor does making a file, which never takes a used name.
 """
 
 from collections.abc import AsyncIterator
@@ -120,7 +120,7 @@ class FilesActor:
 
     @asynccontextmanager
     async def _taking_away(self, old: str, new: str | None) -> AsyncIterator[None]:
-        # A room whose file has been moved from outside must first follow it, or it would share another's fate.
+        # A room whose file was moved from outside must first follow it, or it would share another's fate.
         await self._rooms.ask(RefreshRooms(old))
         async with self._claims.claimed(old, *([new] if new else [])):
             yield

@@ -8,10 +8,12 @@ from attrs import Factory, field, frozen
 
 from ganymede.actors.kernel.lifecycle import State
 from ganymede.actors.kernel.log import Line
-from ganymede.actors.kernel.relay.backlog import Reader
-from ganymede.actors.kernel.relay.requests import Origin
+from ganymede.actors.kernel.relay.backlog import Reader as Reader
+from ganymede.actors.kernel.relay.backlog import Superseded as Superseded
+from ganymede.actors.kernel.relay.requests import Origin as Origin
 from ganymede.actors.runtime.mailbox import Ask, Mailbox
-from ganymede.actors.supervisor.policy import Reason, Tally, Verdict
+from ganymede.actors.supervisor.policy import Reason as Reason
+from ganymede.actors.supervisor.policy import Tally, Verdict
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.kernelspec import Kernelspec
 from ganymede.protocol.message import Message

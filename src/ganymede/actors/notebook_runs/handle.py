@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 @frozen
 class Submit(Ask[str]):
-    """Answered with its id once that is on disk. It runs the notebook as it is now, however long it is queued."""
+    """Answered with its id once it is recorded. It runs the notebook as it is now, however long it waits."""
 
     path: str
     params: Json

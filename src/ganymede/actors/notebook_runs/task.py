@@ -7,12 +7,17 @@ from typing import Any, TypeVar
 import trio
 from attrs import Factory, frozen
 
-from ganymede.actors.execution.handle import Execution, JobHandle, JobSnapshot, Order, RunOrder
-from ganymede.actors.execution.notebook import ScratchNotebook
-from ganymede.actors.kernel.handle import KernelHandle, Place
+from ganymede.actors.execution.handle import (
+    Execution,
+    JobHandle,
+    JobSnapshot,
+    Order,
+    RunOrder,
+    ScratchNotebook,
+)
+from ganymede.actors.kernel.handle import KernelHandle, Place, Reason
 from ganymede.actors.runtime.spawn import contain
 from ganymede.actors.supervisor.handle import Kernels
-from ganymede.actors.supervisor.policy import Reason
 from ganymede.errors import NotFound, Refusal
 from ganymede.notebooks import ipynb, parameters
 from ganymede.notebooks.cells import code_cells

@@ -1,6 +1,6 @@
 """A room's actor. It owns one file's document, and wakes and sleeps as that is wanted.
 
-Asleep, it keeps little more than the file's id. A fault puts it to sleep too, so it comes back from the store.
+Asleep, it keeps little more than the file's id. A fault puts it to sleep too, and it wakes from the store.
 It waits only for its mailbox, and for threads that compute. Its child tasks wait for the disk.
 """
 
@@ -63,7 +63,7 @@ class RoomActor:
         self.handle = h.Room(self._mailbox, kind, self._snapshot)
 
     async def live(self) -> None:
-        """Returns once it has been closed. After a fault, call `recover` and then this again. Call `end` last."""
+        """Returns once closed. After a fault, call `recover` and then this again. Call `end` last."""
         async with trio.open_nursery() as self._nursery:
             if self._must_wake:
                 self._wake()
@@ -206,7 +206,7 @@ class RoomActor:
                 self._sleep(STOPPING)
                 return
             awake.stay()
-        if not self._holds:
+        if not (self._holds or awake.is_leaving):
             self._alarms.set_within(Alarm.SLEEP, AWAKE_FOR_SECS)
 
     def _sleep(self, refusal: Refusal) -> None:

@@ -90,7 +90,7 @@ class AwakeRoom:
         self._copies = list(lasting.copies)
         self._problem = opened.sight.problem
         self._file_wins = False
-        self._is_leaving = False
+        self.is_leaving = False
         self._save_after = SAVE_AFTER_SECS
         self._syncing: list[h.Sync | h.Flush] | None = None
         self._to_sync: list[h.Sync | h.Flush] = []
@@ -152,9 +152,7 @@ class AwakeRoom:
         elif self._syncing is None and self.state.is_unsaved:
             self._alarms.set_within(Alarm.SAVE, self._save_after)
         if self._storing is None and not self.is_stored:
-            if self._to_store or (
-                self._is_leaving and self._syncing is None and not self._has_stored_in_vain
-            ):
+            if self._to_store or (self.is_leaving and self._syncing is None and not self._has_stored_in_vain):
                 self._store()
             else:
                 self._alarms.set_within(
@@ -172,12 +170,12 @@ class AwakeRoom:
 
     def begin_leaving(self) -> None:
         self._peers.end_all()
-        self._is_leaving, self._has_stored_in_vain = True, False
+        self.is_leaving, self._has_stored_in_vain = True, False
         if self.state.is_unsaved:
             self._to_sync.append(h.Sync(saves=True))
 
     def stay(self) -> None:
-        self._is_leaving = False
+        self.is_leaving = False
 
     def abandon(self, refusal: Refusal) -> None:
         self._peers.end_all()
@@ -191,7 +189,7 @@ class AwakeRoom:
     @property
     def has_done_all_it_can(self) -> bool:
         is_quiet = self._syncing is None and self._storing is None and not self._to_sync
-        return self._is_leaving and is_quiet and (self.is_stored or self._has_stored_in_vain)
+        return self.is_leaving and is_quiet and (self.is_stored or self._has_stored_in_vain)
 
     @property
     def may_sleep(self) -> bool:
@@ -249,7 +247,7 @@ class AwakeRoom:
             )  # A client that had this and the store did not would be foreign.
         elif sight.version:
             self.state.version = sight.version
-        elif self._is_leaving and isinstance(sight.problem, NotFound):
+        elif self.is_leaving and isinstance(sight.problem, NotFound):
             self.state.give_up_on_file()
         self._note_sight(sight, is_other)
         self.show()

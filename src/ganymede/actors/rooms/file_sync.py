@@ -88,7 +88,7 @@ AnyReport = Opened | NotOpened | Looked | CopyKept | TakeSaveable | AboutToSave 
 
 @frozen
 class FileTasks:
-    """Each holds the claim on the file's path, so no rename, delete or save over HTTP comes between its steps."""
+    """Each claims the file's path, so no rename, delete or save over HTTP comes between its steps."""
 
     _storage: Storage
     _claims: Claims
@@ -153,7 +153,7 @@ class FileTasks:
             return True
         prepared = await threads.run(self._file.prepare, path, saveable.content)
         try:
-            # If the file had an edit that the store lacked, the client that made it could bring it a second time.
+            # An edit in the file but not in the store would be doubled when its client brought it back.
             if behind := await self._room.ask(AboutToSave(saveable, prepared.version)):
                 await threads.run(self._storage.store.fall_behind, behind)
             await threads.run(self._file.publish, path, prepared, over)

@@ -234,7 +234,7 @@ class OpenRoom(Ask[Lease]):
 
 @frozen
 class FlushRooms(Ask[bytes | None]):
-    """Saves a file's rooms, or a folder's. Answered with what the file should hold, if it could not be saved."""
+    """Saves a file's rooms, or a folder's. If that fails, it is answered with what the file should hold."""
 
     path: str
     includes_folder: bool

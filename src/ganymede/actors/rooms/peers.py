@@ -3,8 +3,8 @@
 Each side sends its state vector, and the other answers with what it lacks. A foreign client is first asked
 for its whole copy, which the room merges by its content.
 
-The room's answer may delete cells in which a returning client has typed. So it waits until that client's edits
-have come, and until any conflict copy that holds them is safe.
+The room's answer may delete cells in which a returning client has typed. So it waits until that client's
+edits have come, and until any conflict copy that holds them is safe.
 """
 
 from typing import TYPE_CHECKING, cast

@@ -10,8 +10,7 @@ from starlette.requests import HTTPConnection
 from wsproto.events import Pong
 from wsproto.frame_protocol import CloseReason
 
-from ganymede.actors.kernel.handle import KernelHandle
-from ganymede.actors.kernel.relay.backlog import Reader, Superseded
+from ganymede.actors.kernel.handle import KernelHandle, Reader, Superseded
 from ganymede.errors import BadInput
 from ganymede.http.context import Context
 from ganymede.http.routing import Routes
