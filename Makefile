@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: run test lint bench soak design setup
+.PHONY: run test lint bench soak kills design setup
 
 run: setup
 	$(BIN)/ganymede lab $(ARGS)
@@ -21,6 +21,9 @@ bench: setup
 
 soak: setup
 	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+kills: setup
+	$(BIN)/python -m benchmarks.kills $(ARGS)
 
 design: setup
 	$(BIN)/python -m ganymede.sim.diagram design/lifecycle.md

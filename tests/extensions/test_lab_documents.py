@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from pycrdt import Map
 from support.client import eventually
 from support.notebooks import RoomClient, cells_in, code_cell, sources_in, text_of, write_notebook
-from support.programs import Daemon
+from support.programs import Daemon, without_packages
 
 MARKUP = "<img src=x onerror=alert(1)>"
 SQLITE = {"kernelspec": {"name": "sqlite", "display_name": "SQLite"}}
@@ -276,3 +276,15 @@ def test_widget_state_added_on_disk_is_not_trusted_after_a_restart(server, new_w
     assert not window.page.evaluate("window.hasRun")
     (stored,) = server.client.json("GET", "api/contents/a.ipynb")["content"]["cells"]
     assert not stored["metadata"]["trusted"]
+
+
+def test_without_pycrdt_the_page_saves_and_runs_cells_itself(
+    stack, window, tmp_path, tmp_path_factory, monkeypatch
+):
+    without_packages(monkeypatch, tmp_path_factory.mktemp("site"), "pycrdt")
+    path = write_notebook(tmp_path / "a.ipynb", {"a": ""}, metadata=SQLITE)
+    window.open(Daemon(stack, tmp_path, tmp_path_factory.mktemp("state"), "--lab").client, "a.ipynb")
+    window.run(0, "select 6 * 7")
+    expect(window.output(0)).to_contain_text("42")
+    window.page.keyboard.press("ControlOrMeta+s")
+    eventually(lambda: "42" in text_of(cells_in(path)["a"]))

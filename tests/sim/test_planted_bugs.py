@@ -4,6 +4,7 @@ import math
 
 import pytest
 from attrs import evolve
+from support.planting import Bugs, wrap
 
 from ganymede.actors.execution.executor import Executor
 from ganymede.actors.kernel.lifecycle import TABLE, Edge, Effect, Event, Phase
@@ -16,25 +17,11 @@ from ganymede.actors.supervisor import policy
 from ganymede.backends.chain import KernelChain
 from ganymede.backends.in_app.inbox import _Queue
 from ganymede.protocol.message import to_json
-from ganymede.sim.campaign import run_seeds
 
-BUGS = {}
-
-
-def planted(*rules):
-    def add(plant):
-        BUGS[plant] = rules
-        return plant
-
-    return add
+bugs = Bugs("kernels")
 
 
-def wrap(patch, owner, name, replacement):
-    original = getattr(owner, name)
-    patch.setattr(owner, name, lambda *arguments: replacement(original, *arguments))
-
-
-@planted("Only crashes in a row count")
+@bugs.planted("Only crashes in a row count")
 def a_loss_is_counted(patch):
     wrap(
         patch,
@@ -44,12 +31,12 @@ def a_loss_is_counted(patch):
     )
 
 
-@planted("Crashes never pass the limit")
+@bugs.planted("Crashes never pass the limit")
 def a_loss_clears_the_count(patch):
     wrap(patch, policy, "_judge_loss", lambda judge, rules, tally: judge(rules, evolve(tally, crashes=0)))
 
 
-@planted("Crashes never pass the limit")
+@bugs.planted("Crashes never pass the limit")
 def one_crash_too_many(patch):
     def lenient(judge, rules, tally):
         return judge(evolve(rules, restart_limit=rules.restart_limit + 1), tally)
@@ -57,29 +44,29 @@ def one_crash_too_many(patch):
     wrap(patch, policy, "_judge_crash", lenient)
 
 
-@planted("There is never a fourth launch")
+@bugs.planted("There is never a fourth launch")
 def a_fourth_launch(patch):
     patch.setattr(policy, "LAUNCH_RETRY_DELAYS", (0.5, 2, 2))
 
 
-@planted("A run's end carries the reason that the app gave")
+@bugs.planted("A run's end carries the reason that the app gave")
 def a_loss_is_called_an_exit(patch):
     wrap(
         patch, policy, "_judge_loss", lambda judge, *given: evolve(judge(*given), reason=policy.Reason.EXITED)
     )
 
 
-@planted("Only demand ends the wait after a loss")
+@bugs.planted("Only demand ends the wait after a loss")
 def losses_are_not_spaced(patch):
     patch.setattr(policy, "FIRST_LOSS_DELAY", 0)
 
 
-@planted("An ended run's messages are dropped")
+@bugs.planted("An ended run's messages are dropped")
 def a_stale_message_is_accepted(patch):
     patch.setattr(RequestBook, "end_run", lambda book: list(book.sent.values()))
 
 
-@planted("A run is ready only once it has itself answered", "A run gets no work until it is ready")
+@bugs.planted("A run is ready only once it has itself answered", "A run gets no work until it is ready")
 def an_old_runs_answer_makes_the_new_one_ready(patch):
     def keep_probes(begin_run, own_requests):
         probes = own_requests._probes
@@ -89,17 +76,17 @@ def an_old_runs_answer_makes_the_new_one_ready(patch):
     wrap(patch, OwnRequests, "begin_run", keep_probes)
 
 
-@planted("release is called exactly once")
+@bugs.planted("release is called exactly once")
 def release_is_missing(patch):
     patch.setattr(KernelChain, "release", lambda _: None)
 
 
-@planted("Each start is closed only once")
+@bugs.planted("Each start is closed only once")
 def stop_follows_ended(patch):
     wrap(patch, _Queue, "close", lambda close, queue: close(queue) or True)
 
 
-@planted("Nothing is sent after stop or ended")
+@bugs.planted("Nothing is sent after stop or ended")
 def send_follows_ended(patch):
     patch.setattr("ganymede.backends.in_app.run.HostedRun.send", _send_regardless)
 
@@ -109,7 +96,7 @@ def _send_regardless(run, message):
     return True
 
 
-@planted("No request is run twice")
+@bugs.planted("No request is run twice")
 def requests_in_flight_are_sent_again(patch):
     def hold_them_first(settle, relay, failure):
         relay._book.held.extendleft(reversed([r for r in relay._book.sent.values() if r.is_execute]))
@@ -119,7 +106,7 @@ def requests_in_flight_are_sent_again(patch):
     wrap(patch, Relay, "settle", hold_them_first)
 
 
-@planted("Requests keep their order")
+@bugs.planted("Requests keep their order")
 def held_requests_are_reversed(patch):
     wrap(
         patch,
@@ -129,48 +116,48 @@ def held_requests_are_reversed(patch):
     )
 
 
-@planted("Each request is answered")
+@bugs.planted("Each request is answered")
 def held_requests_die_with_the_kernel(patch):
     patch.setattr(Relay, "fail_held", lambda *_: None)
 
 
-@planted("A run's requests are answered before its end is announced")
+@bugs.planted("A run's requests are answered before its end is announced")
 def restarting_is_announced_too_soon(patch):
     edge = Edge(Phase.RECOVERING, (Effect.ANNOUNCE, Effect.SETTLE, Effect.WAIT))
     patch.setitem(TABLE[Phase.BUSY], Event.ENDED_RELAUNCH, edge)
 
 
-@planted("Delete beats everything", "A stop takes only the grace", "No kernel outlives the server")
+@bugs.planted("Delete beats everything", "A stop takes only the grace", "No kernel outlives the server")
 def a_restart_beats_a_delete(patch):
     patch.setitem(TABLE[Phase.RESTARTING], Event.SHUTDOWN, Edge(Phase.RESTARTING, ()))
 
 
-@planted("No output is lost in silence", "Each request is answered")
+@bugs.planted("No output is lost in silence", "Each request is answered")
 def what_went_into_a_dead_link_is_not_replayed(patch):
     patch.setattr(Backlog, "_rewind", lambda backlog: backlog._confirm(backlog._position))
 
 
-@planted("No output is lost in silence", "Each request is answered")
+@bugs.planted("No output is lost in silence", "Each request is answered")
 def a_full_backlog_drops_in_silence(patch):
     patch.setattr(Backlog, "_drop", lambda *_: None)
 
 
-@planted("A kernel with a client is not culled")
+@bugs.planted("A kernel with a client is not culled")
 def clients_do_not_prevent_culling(patch):
     patch.setattr(Clients, "connections", 0)
 
 
-@planted("Once the faults stop, each kernel settles")
+@bugs.planted("Once the faults stop, each kernel settles")
 def a_missing_idle_is_waited_for(patch):
     patch.setattr(Relay, "idle_owed_at", math.inf)
 
 
-@planted("A batch runs in order, on one run", "An interrupt empties the queue")
+@bugs.planted("A batch runs in order, on one run", "An interrupt empties the queue")
 def a_batch_carries_on_in_a_new_epoch(patch):
     patch.setattr(Relay, "_is_stale", lambda *_: False)
 
 
-@planted("No cell is left marked as running")
+@bugs.planted("No cell is left marked as running")
 def aborted_cells_stay_marked(patch):
     def end_without_unmarking(end, executor, job, status):
         executor._marked[job] = {}
@@ -179,12 +166,12 @@ def aborted_cells_stay_marked(patch):
     wrap(patch, Executor, "_end", end_without_unmarking)
 
 
-@planted("A plan keeps every cell that ran, in order")
+@bugs.planted("A plan keeps every cell that ran, in order")
 def a_second_loss_forgets_the_plan(patch):
     patch.setattr("ganymede.actors.restore.actor.extend", lambda earlier, newly: tuple(newly))
 
 
-@pytest.mark.parametrize("plant", BUGS, ids=lambda plant: plant.__name__)
+@pytest.mark.parametrize("plant", bugs.rules, ids=lambda plant: plant.__name__)
 def test_it_is_caught(plant, monkeypatch):
     plant(monkeypatch)
-    assert any(summary.broken_rule in BUGS[plant] for summary in run_seeds("kernels", 1000, {}))
+    assert bugs.is_caught(plant)

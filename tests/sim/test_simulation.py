@@ -13,11 +13,12 @@ from ganymede.sim.campaign import judge, scenario_of
 
 
 @pytest.mark.timeout(600)
-def test_a_thousand_seeds_are_clean_and_reach_every_edge(capsys):
+def test_a_thousand_seeds_are_clean_and_reach_every_edge_and_fault(capsys):
     report = run(BIN / "ganymede", "simulate", "--seeds", "1000", "--all-edges")
     with capsys.disabled():
         print(f"\n{report}")
     assert int(re.search(r"(\d+) events", report)[1]) >= 500_000
+    assert "Documents: 1000 seeds" in report
 
 
 def test_missing_an_edge_fails():

@@ -82,8 +82,8 @@ class RoomClient:
             pass
         return self
 
-    def receive(self):
-        message = self.socket.recv(PATIENCE)
+    def receive(self, seconds=PATIENCE):
+        message = self.socket.recv(seconds)
         if message[0] == 0 and (reply := pycrdt.handle_sync_message(message[1:], self.doc)):
             self.socket.send(reply)
         return message

@@ -100,3 +100,9 @@ def node_modules():
     if not installed.exists() or installed.stat().st_mtime < (folder / "package-lock.json").stat().st_mtime:
         run(need("npm"), "ci", "--ignore-scripts", "--no-audit", "--no-fund", cwd=folder)
     return folder
+
+
+def without_packages(monkeypatch, folder, *names):
+    """For the Python programs that are started from now on, these packages are not installed."""
+    (folder / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({names!r}))")
+    monkeypatch.setenv("PYTHONPATH", str(folder))

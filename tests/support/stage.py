@@ -31,7 +31,7 @@ class Stage:
         self.machine = Machine()
         storage = Process(self.machine, "server", "/state").storage("server")
         self.actors = start_actors(
-            nursery, self.registered, storage, self.author, policy, can_share=True, **services
+            nursery, self.registered, storage, self.author, policy, **{"can_share": True} | services
         )
         self.kernels = self.actors.kernels
 

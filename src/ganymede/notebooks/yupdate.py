@@ -1,7 +1,8 @@
 """Reads and checks a Yjs update before pycrdt sees it.
 
-pycrdt trusts what it is given. Deep nesting overflows its stack, which ends the process, and it holds back
-a part whose neighbours are missing, where no store would see it.
+pycrdt trusts what it is given. Deep nesting overflows its stack, which ends the process. An emoji put
+straight into an array makes it loop for ever. And it holds back a part whose neighbours are missing, where no
+store would see it.
 
 Each writer of a document has an id, and numbers what it writes with a clock. An *item* is a run of values
 or characters, placed beside other items or in a parent.
@@ -22,7 +23,8 @@ SHARED_DEPTH_LIMIT = 24
 
 _COLLECTED, _DELETED, _BINARY, _STRING, _SHARED, _VALUES, _SKIP = 0, 1, 3, 4, 7, 8, 10
 _HAS_LEFT, _HAS_RIGHT, _HAS_KEY, _KIND = 0x80, 0x40, 0x20, 0x1F
-_SHARED_TYPES = (0, 1, 2)  # Array, Map and Text.
+_SHARED_TYPES = _SHARED_ARRAY, _SHARED_MAP, _SHARED_TEXT = range(3)
+_ROOTS_WITHOUT_TEXT = ("cells", "meta", "state")
 _FIXED_SIZES = {127: 0, 126: 0, 124: 4, 123: 8, 122: 8, 121: 0, 120: 0}
 _INTEGER, _TEXT, _OBJECT, _LIST, _BYTES = 125, 119, 118, 117, 116
 
@@ -46,7 +48,17 @@ class Item(NamedTuple):
     end: int
     neighbours: tuple[Id, ...] = ()
     parent: Id | None = None
+    root: str | None = None
     text: str = ""
+    is_text: bool | None = None
+    """If it is a shared type: whether that is a Text."""
+
+
+class Container(NamedTuple):
+    """What is known of the shared type that an item is in."""
+
+    depth: int = 0
+    is_text: bool | None = None
 
 
 @frozen
@@ -104,10 +116,15 @@ def read_update(update: bytes) -> ParsedUpdate:
 
 
 class Admission:
-    """Checks one document's updates in turn. It remembers depths, as nesting can grow a level at a time."""
+    """Checks one document's updates in turn. It remembers where their items are, for those that follow.
+
+    Reading a whole document is slow, so it starts out knowing nothing of what was stored or the server wrote.
+    That counts as 0 deep, and the limit leaves room for it.
+    """
 
     def __init__(self) -> None:
-        self._depths: dict[int, list[tuple[int, int, int]]] = {}
+        self._spans: dict[int, list[tuple[int, int, Container]]] = {}
+        self._is_text: dict[Id, bool] = {}
 
     def check(self, update: ParsedUpdate, known: Clocks) -> None:
         """Raises Gap unless every item can be placed, given what is `known`."""
@@ -120,6 +137,12 @@ class Admission:
                 self._place_next(writer, queues, clocks)
         if not update.deletions.fit(clocks):
             raise Gap
+
+    def is_unsure_of(self, update: ParsedUpdate, known: Clocks) -> bool:
+        """After `check`: whether it has an emoji in a place that is not known to be a text."""
+        new = (item for item in update.items if item.end > known.get(item.writer, 0))
+        with_emoji = (item for item in new if len(item.text) not in (0, item.end - item.start))
+        return any(self._container_at((item.writer, item.end - 1)).is_text is None for item in with_emoji)
 
     def _place_next(self, first: int, queues: dict[int, deque[Item]], clocks: dict[int, int]) -> None:
         waiting = {first: None}
@@ -134,31 +157,41 @@ class Admission:
                 waiting[awaited] = None
                 continue
             if item.end > clock:
-                self._note_depth(item, clock)
+                self._note_place(item, clock)
                 clocks[writer] = item.end
             queues[writer].popleft()
             del waiting[writer]
 
-    def _note_depth(self, item: Item, start: int) -> None:
-        depth = (
-            self._depth_at(item.parent) + 1
-            if item.parent
-            else max(map(self._depth_at, item.neighbours), default=0)
-        )
-        if depth > SHARED_DEPTH_LIMIT:
+    def _note_place(self, item: Item, start: int) -> None:
+        container = self._container_of(item)
+        if container.depth > SHARED_DEPTH_LIMIT:
             raise BadInput(f"Shared types are nested more than {SHARED_DEPTH_LIMIT} deep.")
-        spans = self._depths.setdefault(item.writer, [])
+        if item.text and container.is_text is False:
+            raise BadInput("The update puts characters in something that is not a text.")
+        if item.is_text is not None:
+            self._is_text[item.writer, item.start] = item.is_text
+        spans = self._spans.setdefault(item.writer, [])
         while spans and spans[-1][0] >= start:  # These are from an update that was then refused.
             spans.pop()
-        if spans and spans[-1][1:] == (start, depth):
+        if spans and spans[-1][1:] == (start, container):
             start = spans.pop()[0]
-        spans.append((start, item.end, depth))
+        spans.append((start, item.end, container))
 
-    def _depth_at(self, place: Id) -> int:
-        """What the server wrote, or had stored, counts as 0: the limit leaves room for that."""
-        spans = self._depths.get(place[0], [])
+    def _container_of(self, item: Item) -> Container:
+        if item.parent:
+            return Container(self._container_at(item.parent).depth + 1, self._is_text.get(item.parent))
+        if item.root is not None:
+            return Container(0, item.root not in _ROOTS_WITHOUT_TEXT)
+        beside = [self._container_at(neighbour) for neighbour in item.neighbours] or [Container()]
+        kinds = {container.is_text for container in beside}
+        return Container(
+            max(c.depth for c in beside), False if False in kinds else None if None in kinds else True
+        )
+
+    def _container_at(self, place: Id) -> Container:
+        spans = self._spans.get(place[0], [])
         position = bisect_right(spans, (place[1], 2**32))
-        return spans[position - 1][2] if position and place[1] < spans[position - 1][1] else 0
+        return spans[position - 1][2] if position and place[1] < spans[position - 1][1] else Container()
 
 
 def _read_writer(reader: Reader, seen: Mapping[int, object]) -> int:
@@ -184,31 +217,28 @@ def _read_item(reader: Reader, info: int, writer: int, clock: int) -> Item:
     if info == _COLLECTED:
         return Item(writer, clock, clock + _read_size(reader))
     neighbours = tuple(_read_id(reader) for flag in (_HAS_LEFT, _HAS_RIGHT) if info & flag)
-    parent = None
+    parent = root = None
     if not neighbours:
         if reader.number() == 1:
-            reader.text()  # The name of a root.
+            root = reader.text()
         else:
             parent = _read_id(reader)
         if info & _HAS_KEY:
             reader.text()
-    size, text = _read_content(reader, info & _KIND)
-    return Item(writer, clock, clock + size, neighbours, parent, text)
-
-
-def _read_content(reader: Reader, kind: int) -> tuple[int, str]:
+    kind, size, text, is_text = info & _KIND, 1, "", None
     if kind == _STRING and (text := reader.text()):
-        return len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2, text
-    if kind == _DELETED:
-        return _read_size(reader), ""
-    if kind == _VALUES:
-        _skip_values(reader, count := _read_size(reader))
-        return count, ""
-    if kind == _BINARY:
+        size = len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2
+    elif kind == _DELETED:
+        size = _read_size(reader)
+    elif kind == _VALUES:
+        _skip_values(reader, size := _read_size(reader))
+    elif kind == _BINARY:
         reader.blob()
-    elif kind != _SHARED or reader.number() not in _SHARED_TYPES:
+    elif kind == _SHARED and (shared_type := reader.number()) in _SHARED_TYPES:
+        is_text = shared_type == _SHARED_TEXT
+    else:
         raise BadInput("The update holds a kind of content that no document here has.")
-    return 1, ""
+    return Item(writer, clock, clock + size, neighbours, parent, root, text, is_text)
 
 
 def _skip_values(reader: Reader, count: int) -> None:

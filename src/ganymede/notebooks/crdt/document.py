@@ -128,7 +128,7 @@ class SharedDocument:
         self._check_markers(update.clocks, known)
         if not is_level and self._replaced_at() and _is_ahead(update.clocks, known):
             raise Foreign
-        self._admission.check(update, known)
+        self._admit(update, known)
         new = [item for item in update.items if item.end > known.get(item.writer, 0)]
         deleted = self._apply(data, update, None)
         stray = (
@@ -153,11 +153,18 @@ class SharedDocument:
     def take_foreign(self, whole: bytes, content: Any, *, keeps_its_cells: bool) -> None:
         """Takes in a foreign copy's history, so that it is foreign no more, and then becomes `content`."""
         update = yupdate.read_update(whole)
-        self._admission.check(update, self._clocks())
+        self._admit(update, self._clocks())
         count = len(self._updates)
         self._apply(whole, update, keeps_its_cells)
         self.write(content)
         self._join_updates_from(count)
+
+    def _admit(self, update: ParsedUpdate, known: Clocks) -> None:
+        self._admission.check(update, known)
+        if self._admission.is_unsure_of(update, known):
+            self._admission = yupdate.Admission()
+            self._admission.check(yupdate.read_update(self.whole()), {})
+            self._admission.check(update, known)
 
     def _apply(self, data: bytes, update: ParsedUpdate, arrivals_win: bool | None) -> yupdate.Deletions:
         """Returns what it deleted."""
