@@ -15,8 +15,6 @@ options = parser.parse_args()
 with tempfile.TemporaryDirectory() as folder:
     os.environ.update({f"JUPYTER_{name}_DIR": f"{folder}/{name.lower()}" for name in ("DATA", "RUNTIME")})
     report = kill_repeatedly(Path(folder), options.kills, options.seed)
-print(
-    f"{report.kills} kills. {report.typed} words typed, {report.typed_offline} of them offline: all kept, once."
-)
+print(f"{report.kills} kills. {report.typed} words typed, {report.typed_offline} offline: all kept, once.")
 print(f"{report.checked} typed or printed words were checked before any client returned.")
 print(f"The oldest that a kill took from the server had been there {report.oldest_lost_secs * 1e3:.0f} ms.")

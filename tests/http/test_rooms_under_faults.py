@@ -16,6 +16,7 @@ from support.programs import daemon
 from websockets.exceptions import ConnectionClosed
 
 from ganymede.notebooks import ywire
+from ganymede.notebooks.crdt.shared_cell import new_cell
 from ganymede.storage.os_disk import OsDisk
 
 WIDGET = {
@@ -245,11 +246,11 @@ def test_an_editors_backup_is_not_taken_for_a_move(client, path):
 
 
 def test_typing_into_a_cell_that_was_moved_meanwhile_is_kept(client, path, tmp_path):
-    room = RoomClient(client, "a.ipynb")
+    room, colleague = RoomClient(client, "a.ipynb"), RoomClient(client, "a.ipynb")
     room.go_offline()
     room.type("a", " first")
     room.type("b", " second")
-    write_notebook(path, {"b": "B", "a": "A"})
+    make_anew(colleague, "b", 0)
     room.connect(client)
     room.until(lambda: room.state["conflict_copies"] == ["a-conflict.ipynb"])
     room.save()
@@ -312,3 +313,68 @@ def test_widget_state_from_outside_is_never_signed(serve, tmp_path, is_running):
             cell["metadata"]["trusted"] = True
     room.save()
     assert is_signed()
+
+
+def make_anew(room, cell_id, position, **keys):
+    """As a page moves a cell, changes its type, or undoes either."""
+    with room.editing(), room.doc.transaction():
+        cell = room.cell(cell_id).to_py() | keys
+        del room.cells[[cell["id"] for cell in room.cells].index(cell_id)]
+        room.cells.insert(position, new_cell(cell, False))
+
+
+def test_cells_moved_and_deleted_offline_keep_what_was_changed_on_disk(serve, tmp_path):
+    path, client = write_notebook(tmp_path / "a.ipynb", {"x": "x = 1", "y": "y = 1", "z": "z = 1"}), serve()
+    room = RoomClient(client, "a.ipynb")
+    room.go_offline()
+    client.server.stop()
+    make_anew(room, "x", 1)
+    del room.cells[2]
+    write_notebook(path, {"x": "x = 2", "y": "y = 2", "z": "z = 2"})
+    room.connect(serve())
+    room.save()
+    assert sorted(room.sources()) == ["x = 2", "y = 2", "z = 2"]
+    assert (sources_in(path), room.sources()[0], names(tmp_path)) == (room.sources(), "y = 2", ["a.ipynb"])
+
+
+def test_a_line_edited_both_offline_and_on_disk_is_not_spliced(client, tmp_path):
+    path = write_notebook(tmp_path / "a.ipynb", {"a": "x = 1", "b": "1\n2\n3"})
+    room = RoomClient(client, "a.ipynb")
+    room.go_offline()
+    room.cell("a")["source"][4:] = "25"
+    room.type("b", " offline")
+    write_notebook(path, {"a": "x = 70", "b": "1 on disk\n2\n3"})
+    room.connect(client)
+    room.save()
+    assert room.sources() == sources_in(path) == ["x = 25", "1 on disk\n2\n3 offline"]
+    assert sources_in(tmp_path / "a-conflict.ipynb")[0] == "x = 70"
+
+
+@pytest.mark.parametrize("act", ["move", "delete"])
+def test_what_a_colleague_typed_outlasts_an_offline_move_or_delete(client, path, tmp_path, act):
+    away, colleague = RoomClient(client, "a.ipynb"), RoomClient(client, "a.ipynb")
+    away.go_offline()
+    make_anew(away, "a", 1) if act == "move" else away.cells.pop(0)
+    colleague.type("a", " colleague")
+    away.connect(client)
+    away.save()
+    assert sources_in(tmp_path / "a-conflict.ipynb") == ["A colleague", "B"]
+    assert away.sources() == colleague.sources() == (["B", "A"] if act == "move" else ["B"])
+
+
+def test_a_move_or_its_undoing_keeps_what_a_colleague_has_typed(client, path, tmp_path):
+    mover, colleague = RoomClient(client, "a.ipynb"), RoomClient(client, "a.ipynb")
+    colleague.type("a", " unseen")
+    make_anew(mover, "a", 1)
+    assert colleague.sources() == ["B", "A unseen"]
+    colleague.type("a", " later")
+    make_anew(mover.sync(), "a", 0, source="A unseen")
+    assert mover.sources() == ["A unseen later", "B"]
+    make_anew(mover, "a", 0, source="replaced on purpose")
+    mover.save()
+    assert (sources_in(path), names(tmp_path)) == (["replaced on purpose", "B"], ["a.ipynb"])
+
+
+def test_a_key_that_the_cells_api_would_ignore_is_refused(client, path):
+    refused = client.json("POST", "api/cells/a.ipynb", {"source": "C", "after": "a"}, status=400)
+    assert ('"after"' in refused["message"], sources_in(path)) == (True, ["A", "B"])

@@ -1,5 +1,6 @@
 import re
 from collections import Counter
+from itertools import pairwise
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,7 +8,7 @@ from support.strategies import TEXT, edits_of, notebooks
 
 from ganymede.notebooks import marks, sync
 from ganymede.notebooks.formats import NotebookFormat
-from ganymede.notebooks.text_changes import changes
+from ganymede.notebooks.text_changes import changes, merged_text
 
 FORM = NotebookFormat()
 
@@ -74,3 +75,26 @@ def test_a_texts_changes_make_the_new_text(old, new):
 
 def test_lines_between_two_changes_are_left_alone():
     assert list(changes("a = 1\nkept\nb = 2\n", "a = 3\nkept\nb = 4\n")) == [(15, 16, "4"), (4, 5, "3")]
+
+
+def test_lines_added_at_both_ends_leave_the_text_between_alone():
+    assert list(changes("a=1", "# above\na=1\n# below")) == [(3, 3, "\n# below"), (0, 0, "# above\n")]
+
+
+@given(
+    st.lists(st.sampled_from(["same", "ours", "theirs", "both"]), min_size=1, max_size=8),
+    st.sampled_from(["", "\n"]),
+)
+def test_two_texts_merge_unless_they_changed_the_same_or_the_next_line(changed_by, end):
+    def text(*sides):
+        return (
+            "\n".join(
+                f"line{n}" + "".join(f" {s}{n}" for s in sides if by in (s, "both"))
+                for n, by in enumerate(changed_by)
+            )
+            + end
+        )
+
+    merged = merged_text(text(), text("ours"), text("theirs"))
+    clashes = "both" in changed_by or {"ours", "theirs"} in map(set, pairwise(changed_by))
+    assert merged == (None if clashes else text("ours", "theirs"))

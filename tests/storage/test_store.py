@@ -1,4 +1,4 @@
-"""What is stored comes back: after a kill, on a full disk, from a damaged store, and from an earlier release."""
+"""What is stored comes back after a kill, a full disk, damage, and an upgrade."""
 
 import base64
 import hashlib
@@ -32,10 +32,6 @@ def database(folder):
     return path
 
 
-def is_stored(folder, text):
-    return any(text.encode() in path.read_bytes() for path in folder.glob("state/stores/*/store.sqlite3*"))
-
-
 def stop_with_an_unsaved_edit(client, root):
     room, before = RoomClient(client, "a.ipynb"), (root / "a.ipynb").read_bytes()
     (root / "a.ipynb").write_text("{")
@@ -66,7 +62,7 @@ class SmallDisk:
         return running([*self._enter, BIN / "ganymede", "serve", "--port", "0", *places])
 
     def fill(self):
-        with open(self.folder / "filler", "wb", buffering=0) as filler, suppress(OSError):
+        with open(self.folder / "filler", "ab", buffering=0) as filler, suppress(OSError):
             while True:
                 filler.write(bytes(2**16))
 
@@ -76,20 +72,17 @@ class SmallDisk:
 def test_typing_on_a_full_disk_is_kept_and_saved_when_there_is_room(stack, tmp_path, store_is, then):
     disk, name = SmallDisk(stack, tmp_path / "small"), "a.ipynb"
     state_dir, root = "state" if store_is == "on that disk" else tmp_path / "state", disk.folder / "root"
-    # Larger than the reserve, so that giving that back cannot let the save through.
-    write_notebook(root / name, {"a": "A", "large": "x" * 5 * 2**20})
-    is_in_store = lambda text: is_stored(disk.folder, text) or is_stored(tmp_path, text)  # noqa: E731
+    write_notebook(root / name, {"a": "A", "large": "x" * 3 * 2**20})
     with disk.serve(state_dir) as (process, url), Client(url) as client:
         room = RoomClient(client, name)
         room.type("a", " before")
         room.save()
         disk.fill()
-        room.type("a", " typed" + "." * 3_000_000)
+        room.type("a", " typed" + "." * 2_000_000)
         assert "No space left" in room.save()["message"]
+        disk.fill()  # Whatever filled it takes any space that comes free.
         room.type("a", " last")
-        eventually(lambda: is_in_store(" last"))
-        room.type("a", " later")  # Its commit shows that the one before has ended.
-        eventually(lambda: is_in_store(" later"))
+        assert room.save()["message"].endswith("No space left on device")
         if then == "kill":
             process.kill()
         elif then == "wait":
@@ -101,6 +94,18 @@ def test_typing_on_a_full_disk_is_kept_and_saved_when_there_is_room(stack, tmp_p
     with disk.serve(state_dir):
         eventually(lambda: sources_in(root / name)[0].replace(".", "").startswith("A before typed last"))
     assert os.listdir(root) == [name]
+
+
+def test_an_edit_that_can_be_neither_saved_nor_stored_is_said_to_be_at_risk(stack, tmp_path):
+    disk = SmallDisk(stack, tmp_path / "small")
+    write_notebook(disk.folder / "root/a.ipynb", {"a": "A"})
+    with disk.serve("state") as (_, url), Client(url) as client:
+        client.json("GET", "api/cells/a.ipynb")
+        disk.fill()
+        added = client.json("POST", "api/cells/a.ipynb", {"source": "x" * 6 * 2**20})
+        assert added["save_error"].endswith("will be lost if the server stops.")
+        (disk.folder / "filler").unlink()
+        eventually(lambda: len(sources_in(disk.folder / "root/a.ipynb")) == 2)
 
 
 def test_an_id_outlasts_renames_and_restarts(start, root):
@@ -194,7 +199,7 @@ def test_a_client_is_merged_without_the_store(start, root, store, caplog):
     room.type("b", " online")
     room.save()
     assert room.sources() == sources_in(root / "a.ipynb") == ["A saved offline", "B online"]
-    assert (os.listdir(root), "would not survive a kill" in caplog.text) == (["a.ipynb"], store != "lost")
+    assert (os.listdir(root), "the store fails" in caplog.text) == (["a.ipynb"], store != "lost")
 
 
 def test_what_killed_servers_leave_is_cleared_and_a_live_ones_is_not(stack, root):
@@ -224,7 +229,7 @@ def test_what_killed_servers_leave_is_cleared_and_a_live_ones_is_not(stack, root
 
 
 def test_a_state_dir_of_release_0_1_0_opens_whole(serve, tmp_path):
-    """That release made it, for the root /srv/example/root. Its names and rows that spell the root are redone."""
+    """That release made it for /srv/example/root, so whatever spells the root is redone for this one."""
     shutil.copytree(TESTS / "fixtures/release-0.1.0", tmp_path, dirs_exist_ok=True)
     root, state = tmp_path / "root", tmp_path / "state"
 

@@ -50,10 +50,10 @@ def feed(message):
     try:
         said = ywire.read_message(message)
         if isinstance(said, ywire.StateVector):
-            document.has_news(said.data)
+            document.check_copy(said.data)
             document.missing_from(said.data)
         elif isinstance(said, ywire.Update):
-            document.receive(said.data, True)
+            document.receive(said.data)
     except (BadInput, Gap, Foreign) as refusal:
         assert document.content() == CONTENT
         return type(refusal).__name__

@@ -34,7 +34,7 @@ class Report:
 
 
 class Typist:
-    """It notes when each word first comes from the server, which has had that word since then at the latest."""
+    """It notes when each word first comes from the server, which has had it at least since then."""
 
     def __init__(self, name, client, heard_at, seed):
         self.room = RoomClient(client, "a.ipynb")

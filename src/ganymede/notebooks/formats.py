@@ -10,6 +10,7 @@ from ganymede.errors import BadInput
 from ganymede.notebooks import ipynb, marks, merge, yvalues
 from ganymede.notebooks.cells import is_placeholder
 from ganymede.notebooks.encoding import Encoder
+from ganymede.notebooks.text_changes import merged_text
 from ganymede.protocol.jsontext import Json
 
 Kind = Literal["notebook", "text", "base64", "plain"]
@@ -121,7 +122,8 @@ class TextFormat:
         return True
 
     def merge(self, base: str, winner: str, loser: str, *, results_count: bool = True) -> tuple[str, bool]:
-        return (loser, False) if winner in (base, loser) else (winner, loser != base)
+        merged = merged_text(base, winner, loser)
+        return (winner, True) if merged is None else (merged, False)
 
     def guarded(self, merged: str, before: str, foreign: str) -> str:
         return merged

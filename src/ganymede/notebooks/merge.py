@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from ganymede.notebooks import marks
+from ganymede.notebooks.text_changes import merged_text
 from ganymede.protocol.jsontext import Json
 
 _ABSENT: Any = object()
@@ -86,7 +87,10 @@ class _Merger:
         if not base or not base["cell_type"] == winner["cell_type"] == loser["cell_type"]:
             whole = [side and (marks.unmarked(side),) for side in (base, winner, loser)]
             return loser if self.pick(*whole) is whole[2] else winner
-        merged = self.keys(*map(without_result, (base, winner, loser)))
+        sides = [without_result(side) for side in (base, winner, loser)]
+        if (source := merged_text(*(side["source"] for side in sides))) is not None:
+            sides = [side | {"source": source} for side in sides]
+        merged = self.keys(*sides)
         if merged["cell_type"] != "code":
             return merged
         # Outputs, their count and the trust in them belong together.

@@ -1,4 +1,4 @@
-"""Which parts of a text to replace to get another, so that cursors and others' typing elsewhere stay put."""
+"""Which parts of a text to replace to get another, and how two sides' replacements are merged."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from typing import NamedTuple
 LINES_COMPARED = 2000
 """Comparing takes their square. Past this many, all from the first change to the last is replaced."""
 
+_PIECES = re.compile(r"[^\n]+|\n")
 _LAST_WORD = re.compile(r"\S*")
 
 
@@ -20,11 +21,11 @@ class Change(NamedTuple):
 
 
 def changes(old: str, new: str) -> Iterator[Change]:
-    """The last first, so that each one's positions hold when it is made."""
+    """Small ones, so that cursors stay put. They come last first, so that their positions hold."""
     whole = _narrowed(old, Change(0, len(old), new))
-    before, after = old[whole.start : whole.end].splitlines(True), whole.text.splitlines(True)
-    if not 1 < min(len(before), len(after)) <= max(len(before), len(after)) <= LINES_COMPARED:
-        yield from [whole] if old != new else []
+    before, after = _PIECES.findall(old[whole.start : whole.end]), _PIECES.findall(whole.text)
+    if max(len(before), len(after)) > 2 * LINES_COMPARED:
+        yield whole
         return
     starts = list(accumulate(map(len, before), initial=whole.start))
     for kind, first, last, new_first, new_last in reversed(
@@ -32,6 +33,39 @@ def changes(old: str, new: str) -> Iterator[Change]:
     ):
         if kind != "equal":
             yield _narrowed(old, Change(starts[first], starts[last], "".join(after[new_first:new_last])))
+
+
+def merged_text(base: str, this: str, that: str) -> str | None:
+    """None if both sides changed the same line, or two that are next to each other."""
+    if this in (base, that) or that == base:
+        return this if that == base else that
+    ours, theirs = (list(changes(base, side))[::-1] for side in (this, that))
+    for own, other, other_text in ((ours, set(theirs), that), (theirs, set(ours), this)):
+        added = (change.text.strip() for change in own if change not in other)
+        if any(text in other_text and text not in base for text in added):
+            return None  # One side may have been made from the other, and merging would double this.
+    pieces, position, last_line_end = list[str](), 0, -2
+    for start, end, text in sorted({*_by_line(base, ours), *_by_line(base, theirs)}):
+        if start <= last_line_end + 1:
+            return None
+        pieces += (base[position:start], text)
+        position = last_line_end = end
+    return "".join([*pieces, base[position:]])
+
+
+def _by_line(old: str, in_order: list[Change]) -> list[Change]:
+    """Each widened to the whole of its lines, less the last line break. Those that then touch are joined."""
+    widened: list[Change] = []
+    position = 0
+    for start, end, text in in_order:
+        line_start, line_end = old.rfind("\n", 0, start) + 1, old.find("\n", end) % (len(old) + 1)
+        before = old[line_start:start]
+        if widened and line_start <= widened[-1].end + 1:
+            line_start, earlier_end, earlier = widened.pop()
+            before = earlier[: len(earlier) - (earlier_end - position)] + old[position:start]
+        widened.append(Change(line_start, line_end, before + text + old[end:line_end]))
+        position = end
+    return widened
 
 
 def _narrowed(whole: str, change: Change) -> Change:

@@ -66,9 +66,18 @@ class Deletions:
     _spans: dict[int, list[tuple[int, int]]]
 
     def has(self, writer: int, clock: int) -> bool:
+        return self._has_span(writer, clock, clock + 1)
+
+    def covers(self, other: "Deletions") -> bool:
+        spans = ((writer, span) for writer, spans in other._spans.items() for span in spans)
+        return all(self._has_span(writer, *span) for writer, span in spans)
+
+    def _has_span(self, writer: int, start: int, end: int) -> bool:
         spans = self._spans.get(writer, [])
-        position = bisect_right(spans, (clock, 2**32))
-        return position > 0 and clock < spans[position - 1][1]
+        position = max(bisect_right(spans, (start, 2**32)) - 1, 0)
+        while position < len(spans) and spans[position][0] <= start < end:
+            start, position = max(start, spans[position][1]), position + 1
+        return start >= end
 
     def fit(self, clocks: Clocks) -> bool:
         return all(end <= clocks.get(writer, 0) for writer, spans in self._spans.items() for _, end in spans)

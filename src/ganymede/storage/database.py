@@ -24,6 +24,9 @@ FORMAT = 2
 
 LOCK_WAIT_SECS = 10
 RESERVE_BYTES = 4 * 2**20
+"""The write-ahead log is kept this large, so that it has room even on a full disk."""
+SPARE_BYTES = 2**19
+"""Given back when the disk is full, so that a server can still open the store."""
 
 SCHEMA = (
     """CREATE TABLE files (
@@ -57,7 +60,8 @@ SCHEMA = (
     f"PRAGMA user_version = {FORMAT}",
 )
 
-_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+# Our statements fit any sound database. Python gives no code for text in one that is not UTF-8.
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT, 0)
 _PERHAPS_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
 
 
@@ -77,7 +81,7 @@ class SqliteFile:
     def __init__(self, state_dir: Path, root: Path) -> None:
         self._stores = state_dir / "stores"
         self._keys = [_key(os.path.relpath(root, state_dir)), _key(str(root))]
-        self._reserve = self._stores / "reserve"
+        self._spare = self._stores / "spare"
         self._has_reserve = False
         self._lock = threading.RLock()
         self._db: sqlite3.Connection | None = None
@@ -102,11 +106,11 @@ class SqliteFile:
             try:
                 try:
                     return self._attempt(work)
-                except (sqlite3.Error, OSError) as error:
+                except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
                     if not self._recover_from(error):
                         raise
                     return self._attempt(work)
-            except sqlite3.Error as error:
+            except (sqlite3.Error, UnicodeDecodeError) as error:
                 refusal = NoSpace if _code_of(error) == sqlite3.SQLITE_FULL else Fault
                 raise refusal(f"Cannot use {self._path}: {error}") from None
 
@@ -114,15 +118,14 @@ class SqliteFile:
         with self._lock:
             if self._db:
                 self._db.close()
-            self._db = None
+            self._db, self._has_reserve = None, False
 
     def _attempt(self, work: Callable[[sqlite3.Connection], T]) -> T:
         db = self._connection()
         with db:
             db.execute("BEGIN IMMEDIATE")
-            result = work(db)
-        self._keep_reserve()
-        return result
+            self._keep_reserve()
+            return work(db)
 
     def _connection(self) -> sqlite3.Connection:
         if self._db and self._inode_now() != self._inode:  # It was deleted, or set aside by another server.
@@ -147,13 +150,13 @@ class SqliteFile:
         except FileNotFoundError:
             return 0
 
-    def _recover_from(self, error: sqlite3.Error | OSError) -> bool:
+    def _recover_from(self, error: Exception) -> bool:
         code = _code_of(error)
         if isinstance(error, OSError) or code in _PERHAPS_FULL:
             self._has_reserve = False
-            self._reserve.unlink(missing_ok=True)
+            self._spare.unlink(missing_ok=True)
             return True
-        if code in _DAMAGED or code == sqlite3.SQLITE_ERROR:  # Our statements fit any sound schema.
+        if code in _DAMAGED:
             self._set_aside(error)
             return True
         return code == sqlite3.SQLITE_BUSY and not self._db  # Two servers were making it at once.
@@ -170,12 +173,17 @@ class SqliteFile:
             )
 
     def _keep_reserve(self) -> None:
-        """Space to give back when the disk is full, so that what is typed then can still be stored."""
+        """Only with the write lock. Space that was given back could go to whatever filled the disk."""
         with suppress(OSError):
-            if not self._has_reserve and shutil.disk_usage(self._stores).free > 4 * RESERVE_BYTES:
+            if (
+                not self._has_reserve
+                and shutil.disk_usage(self._stores).free > RESERVE_BYTES + 2 * SPARE_BYTES
+            ):
                 self._has_reserve = True
-                if not self._reserve.exists() or self._reserve.stat().st_size < RESERVE_BYTES:
-                    self._reserve.write_bytes(bytes(RESERVE_BYTES))
+                self._spare.write_bytes(bytes(SPARE_BYTES))
+                if hasattr(os, "posix_fallocate"):
+                    with open(f"{self._path}-wal", "r+b") as log:
+                        os.posix_fallocate(log.fileno(), 0, RESERVE_BYTES)
 
 
 def create_schema(db: sqlite3.Connection) -> None:
@@ -192,12 +200,11 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
         raise Conflict(f"{path} has format {found}, which is newer than this Ganymede's. Upgrade.")
     if not found:
         db.execute("PRAGMA auto_vacuum = FULL")
-    # A short write-ahead log is used again and again, so a full disk has room for it.
     for pragma in (
         "journal_mode = WAL",
         "synchronous = FULL",
         "wal_autocheckpoint = 256",
-        "journal_size_limit = 2097152",
+        f"journal_size_limit = {RESERVE_BYTES}",
     ):
         db.execute(f"PRAGMA {pragma}")
     create_schema(db)

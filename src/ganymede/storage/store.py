@@ -272,7 +272,7 @@ class Store:
     def _warn(self, refusal: Refusal) -> None:
         if str(refusal) != self._last_problem:
             self._last_problem = str(refusal)
-            logger.warning("Unsaved edits would not survive a kill. %s", refusal)
+            logger.warning("Edits are safe only once they are saved, because the store fails. %s", refusal)
 
 
 def _files(rows: Iterable[Any]) -> list[FileRef]:

@@ -4,6 +4,7 @@ Asleep, it keeps little more than the file's id. A fault puts it to sleep too, a
 It waits only for its mailbox, and for threads that compute. Its child tasks wait for the disk.
 """
 
+import logging
 from collections import deque
 from collections.abc import Callable
 
@@ -27,6 +28,8 @@ from ganymede.storage.drafts import Version
 from ganymede.storage.records import Batch, FileRef
 from ganymede.storage.room_file import RoomFile
 from ganymede.storage.storage import Storage
+
+logger = logging.getLogger(__name__)
 
 AWAKE_FOR_SECS = 60.0
 
@@ -202,6 +205,10 @@ class RoomActor:
 
     def _consider_sleep(self, awake: AwakeRoom) -> None:
         if awake.has_done_all_it_can and not self._postponed:
+            if self._closings and awake.state.is_unsaved and not awake.is_stored:
+                logger.warning(
+                    "Edits to %s are lost: they could be neither saved nor stored.", self._lasting.file.path
+                )
             if self._closings or awake.may_sleep:
                 self._sleep(STOPPING)
                 return

@@ -15,8 +15,7 @@ from ganymede.actors.rooms.peers import Peers
 from ganymede.actors.rooms.state import RoomState
 from ganymede.actors.runtime.alarms import Alarms
 from ganymede.actors.runtime.spawn import answer_later
-from ganymede.answer import Answer
-from ganymede.errors import Conflict, Fault, Forbidden, NoSpace, NotFound, Refusal
+from ganymede.errors import Conflict, Fault, NoSpace, NotFound, Refusal
 from ganymede.notebooks.edits import EditApplier
 from ganymede.storage.disk import Stamp
 from ganymede.storage.records import FileRef
@@ -44,6 +43,7 @@ AwakeMail = (
     | f.CopyKept
     | f.TakeSaveable
     | f.AboutToSave
+    | f.AwaitStore
     | f.Saved
     | f.SyncEnded
     | f.Stored
@@ -95,8 +95,8 @@ class AwakeRoom:
         self._syncing: list[h.Sync | h.Flush] | None = None
         self._to_sync: list[h.Sync | h.Flush] = []
         self._store_after = self._retry_after = 0.0
-        self._storing: list[Answer[tuple[str, ...]]] | None = None
-        self._to_store: list[Answer[tuple[str, ...]]] = []
+        self._storing: list[f.AboutToSave | f.AwaitStore] | None = None
+        self._to_store: list[f.AboutToSave | f.AwaitStore] = []
         self._has_store_failed = self._has_stored_in_vain = False
         """The second, since the room began to leave and its last save ended."""
         self._note_sight(opened.sight, opened.is_other_document)
@@ -129,6 +129,10 @@ class AwakeRoom:
                 mail.answer.give((saveable := self.state.saveable(), self.state.differs(saveable)))
             case f.AboutToSave():
                 self._on_about_to_save(mail)
+            case f.AwaitStore() if self.is_stored or not self.state.is_unsaved:
+                mail.answer.give(True)
+            case f.AwaitStore():
+                self._to_store.append(mail)
             case f.Saved():
                 self._on_saved(mail)
             case f.SyncEnded():
@@ -146,12 +150,14 @@ class AwakeRoom:
 
     def end_turn(self) -> None:
         """Sends on what the turn changed, and starts or schedules whatever that calls for."""
-        self._send_updates()
+        if self._is_stuck:
+            self._peers.end_all()
+        self._peers.send_updates()
         if self._syncing is None and self._to_sync:
             self._sync()
         elif self._syncing is None and self.state.is_unsaved:
             self._alarms.set_within(Alarm.SAVE, self._save_after)
-        if self._storing is None and not self.is_stored:
+        if self._storing is None and (self._to_store or not self.is_stored):
             if self._to_store or (self.is_leaving and self._syncing is None and not self._has_stored_in_vain):
                 self._store()
             else:
@@ -206,8 +212,8 @@ class AwakeRoom:
                 self._to_sync.append(h.Sync(saves=True))
             return
         if isinstance(mail, h.Join):
-            if len(self.state.owed) >= COPIES_OWED_LIMIT:
-                raise NoSpace(f"The room has too many conflict copies waiting to be written. {self._problem}")
+            if self._is_stuck:
+                raise NoSpace(str(self._problem))
             self._peers.join(mail.peer)
             self._lasting.copies.clear()
         elif await self._peers.hear(mail.peer, mail.said):
@@ -215,10 +221,12 @@ class AwakeRoom:
             self.show()
         mail.answer.give(None)
 
-    def _send_updates(self) -> None:
-        self._peers.send_updates(
-            is_hopeless=self._has_store_failed and isinstance(self._problem, NoSpace | Forbidden | Fault)
-        )
+    @property
+    def _is_stuck(self) -> bool:
+        """A conflict copy can be neither written nor stored. The clients' own copies may be all there is."""
+        if self._problem and len(self.state.owed) >= COPIES_OWED_LIMIT:
+            return True
+        return bool(self._problem and self._has_store_failed and not self.state.log.has_stored_owed)
 
     def _restore_marks(self) -> None:
         if self._has_cells:
@@ -251,7 +259,7 @@ class AwakeRoom:
             self.state.give_up_on_file()
         self._note_sight(sight, is_other)
         self.show()
-        self._send_updates()
+        self._peers.send_updates()
         if not self.state.owed:
             for waiting in self._syncing or ():
                 if isinstance(waiting, h.Sync) and not waiting.saves:
@@ -268,7 +276,7 @@ class AwakeRoom:
 
     def _on_copy_kept(self, mail: f.CopyKept) -> None:
         logger.warning(
-            "%s was edited in two places at once. One version is in %s", self._lasting.file.path, mail.path
+            "A version of %s that could not be saved in it is in %s", self._lasting.file.path, mail.path
         )
         self.state.note_kept(mail.content)
         self._copies = [*self._copies, mail.path][-COPIES_SHOWN:]
@@ -280,7 +288,7 @@ class AwakeRoom:
         file = self._lasting.file
         self._lasting.file = evolve(file, identities=(*file.identities[:1], mail.version.stamp.identity))
         self.state.note_saving(mail.saveable, mail.version.digest)
-        self._to_store.append(mail.answer)
+        self._to_store.append(mail)
 
     def _on_saved(self, mail: f.Saved) -> None:
         self.state.note_saved(mail.saveable, mail.version)
@@ -297,7 +305,7 @@ class AwakeRoom:
         self._problem, self._save_after = problem, min(max(wait, SAVE_AFTER_SECS), LONGEST_WAIT_SECS)
         self._has_stored_in_vain = False
         self.show()
-        self._send_updates()
+        self._peers.send_updates()
         for waiter in waiting:
             waiter.answer.refuse(problem) if problem else waiter.answer.give(None)
 
@@ -316,12 +324,15 @@ class AwakeRoom:
             return
         self._has_store_failed = mail.problem is not None
         if mail.problem:
-            log.must_restart |= bool(waiting)
+            log.must_restart |= any(isinstance(waiter, f.AboutToSave) for waiter in waiting)
             self._has_stored_in_vain = True
             self._store_after = max(WAIT_PER_SAVE_SECOND * mail.seconds, STORE_AFTER_SECS)
             self._retry_after = min(max(2 * self._retry_after, self._store_after), LONGEST_WAIT_SECS)
         else:
             log.note_stored(mail.batch)
             self._store_after = self._retry_after = STORE_AFTER_SECS
-        for answer in waiting:
-            answer.give(log.stored_ids if mail.problem else ())
+        for waiter in waiting:
+            if isinstance(waiter, f.AwaitStore):
+                waiter.answer.give(not mail.problem)
+            else:
+                waiter.answer.give(log.stored_ids if mail.problem else ())

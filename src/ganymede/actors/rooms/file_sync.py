@@ -1,5 +1,6 @@
 """The child tasks that wait on the disk for a room, and what they report to it by mail."""
 
+import copy
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
@@ -18,6 +19,7 @@ from ganymede.storage.room_file import RoomFile, Sight
 from ganymede.storage.storage import Storage
 
 ATTEMPTS = 5
+NOT_STORED = "The latest edits cannot be stored either, and will be lost if the server stops."
 
 
 class Report:
@@ -65,6 +67,11 @@ class AboutToSave(Report, Ask[tuple[str, ...]]):
 
 
 @frozen
+class AwaitStore(Report, Ask[bool]):
+    """Answered with whether every unsaved edit is in the store, once that has been tried."""
+
+
+@frozen
 class Saved(Report, Ask[None]):
     saveable: Saveable
     version: Version | None
@@ -83,7 +90,18 @@ class Stored(Report):
     seconds: float
 
 
-AnyReport = Opened | NotOpened | Looked | CopyKept | TakeSaveable | AboutToSave | Saved | SyncEnded | Stored
+AnyReport = (
+    Opened
+    | NotOpened
+    | Looked
+    | CopyKept
+    | TakeSaveable
+    | AboutToSave
+    | AwaitStore
+    | Saved
+    | SyncEnded
+    | Stored
+)
 
 
 @frozen
@@ -110,7 +128,9 @@ class FileTasks:
         try:
             await self._sync(saves, may_create)
         except Refusal as refusal:
-            problem = type(refusal)(str(refusal))  # Its traceback holds the whole file.
+            problem = copy.copy(refusal)  # Without its traceback, which holds the whole file.
+        if problem and not await self._room.ask(AwaitStore()):
+            problem = type(problem)(f"{str(problem).rstrip('.')}. {NOT_STORED}")
         await self._room.tell(SyncEnded(problem, trio.current_time() - began))
 
     async def store(self, batch: Batch) -> None:
@@ -118,7 +138,7 @@ class FileTasks:
         try:
             await self._storage.store_threads.run(self._storage.store.append, batch)
         except Refusal as refusal:
-            problem = type(refusal)(str(refusal))
+            problem = copy.copy(refusal)
         await self._room.tell(Stored(batch, problem, trio.current_time() - began))
 
     async def serialize(self, content: Any) -> bytes:

@@ -1,12 +1,14 @@
 """Keeps a room's clients in step with its document, by Yjs's sync protocol.
 
-Each side sends its state vector, and the other answers with what it lacks. A foreign client is first asked
-for its whole copy, which the room merges by its content.
+Each side sends its state vector, and the other answers with what it lacks. Two kinds of returning client are
+first asked for their whole copy, which the room merges by its content. Yjs would double a foreign one. And it
+would splice together the two versions of a line that was edited both in the client and in the file.
 
 The room's answer may delete cells in which a returning client has typed. So it waits until that client's
 edits have come, and until any conflict copy that holds them is safe.
 """
 
+from enum import Enum, auto
 from typing import TYPE_CHECKING, cast
 
 from attrs import define
@@ -27,17 +29,27 @@ APPLIED_IN_PLACE_BYTES = 64 * 2**10
 _NO_WRITERS = b"\0"
 
 
+class _Whole(Enum):
+    """Why a client has been asked for its whole copy."""
+
+    FOREIGN = auto()
+    DIVERGED = auto()
+
+
 @define
 class _Exchange:
     unanswered: int = 0
     """State vectors that it has been sent."""
-    owes_whole: bool = False
+    owes_whole: _Whole | None = None
     """The last of those was empty."""
     awaits: bytes | None = None
     """Its state vector, which is yet to be answered."""
-    has_news: bool = False
     is_level: bool = False
     """It has been sent all that it lacked, and so is sent each update."""
+
+    @property
+    def returning_with(self) -> bytes | None:
+        return None if self.is_level or self.awaits == _NO_WRITERS else self.awaits
 
 
 class Peers:
@@ -64,10 +76,10 @@ class Peers:
         self._exchanges.clear()
         self._presence.end_all()
 
-    def send_updates(self, *, is_hopeless: bool) -> None:
-        """Unless it `is_hopeless`, they wait for the conflict copies that hold what they delete."""
+    def send_updates(self) -> None:
+        """They wait for the conflict copies that hold what they delete."""
         self._state.collect()
-        if not (self._state.log.has_stored_owed or is_hopeless):
+        if self._exchanges and not self._state.log.has_stored_owed:
             return
         for update in self._state.take_outgoing():
             if level := [peer for peer, exchange in self._exchanges.items() if exchange.is_level]:
@@ -75,7 +87,7 @@ class Peers:
                 for peer in level:
                     peer.put(message)
         for peer, exchange in self._exchanges.items():
-            if exchange.awaits is not None and not self._must_wait(exchange):
+            if exchange.awaits is not None and not (exchange.returning_with and exchange.unanswered):
                 peer.put(ywire.pack(ywire.SYNC, ywire.MISSING, self._document.missing_from(exchange.awaits)))
                 exchange.awaits, exchange.is_level = None, True
 
@@ -89,9 +101,10 @@ class Peers:
             elif isinstance(said, ywire.Update):
                 return await self._hear_update(peer, exchange, said)
             elif not exchange.owes_whole:
-                exchange.has_news, exchange.awaits = self._document.has_news(said.data), said.data
+                self._document.check_copy(said.data)
+                exchange.awaits = said.data
         except Foreign:
-            exchange.owes_whole, exchange.is_level, exchange.awaits = True, False, None
+            exchange.owes_whole, exchange.is_level, exchange.awaits = _Whole.FOREIGN, False, None
             peer.put(ywire.pack(ywire.SYNC, ywire.UPDATE, self._document.new_foreign_marker()))
             self._ask(peer, _NO_WRITERS)
         except Gap:
@@ -108,28 +121,38 @@ class Peers:
             if exchange.unanswered:
                 return False  # It will be in the whole.
             is_alone = not any(other.is_level for other in self._exchanges.values())
-            exchange.awaits = await self._threads.run(self._merge_foreign, update.data, is_alone)
-            exchange.owes_whole = False
+            diverged_at = exchange.returning_with if exchange.owes_whole is _Whole.DIVERGED else None
+            exchange.awaits = await self._threads.run(self._merge_whole, update.data, diverged_at, is_alone)
+            exchange.owes_whole = None
             return True
-        if len(update.data) > APPLIED_IN_PLACE_BYTES:
-            received = await self._threads.run(self._document.receive, update.data, exchange.is_level)
-        else:
-            received = self._document.receive(update.data, exchange.is_level)
+        if not (exchange.is_level or exchange.awaits) and self._document.is_replacement():
+            raise Foreign  # It has not said which document it has.
+        if returning_with := exchange.returning_with:
+            if await self._threads.run(self._document.has_diverged, returning_with, update.data):
+                exchange.owes_whole = _Whole.DIVERGED
+                self._ask(peer, _NO_WRITERS)
+                return False
+        elif len(update.data) <= APPLIED_IN_PLACE_BYTES:
+            return self._receive(update.data, None)
+        return await self._threads.run(self._receive, update.data, returning_with)
+
+    def _receive(self, data: bytes, returning_with: bytes | None) -> bool:
+        received = self._document.receive(data, returning_with)
+        self._state.owe(received.overwritten)
         if received.stray_text.strip():
             self._state.keep_stray_text(received.stray_text)
         return received.has_server_writes
 
-    def _merge_foreign(self, whole: bytes, is_alone: bool) -> bytes:
-        """Whoever is typing in the room keeps their cells, and with them their cursors."""
+    def _merge_whole(self, whole: bytes, diverged_at: bytes | None, is_alone: bool) -> bytes:
+        """Returns the client's state vector. Whoever is typing in the room keeps their cells and cursors."""
         copy = self._document.read_foreign(whole)
-        content = self._state.merged_with_client(copy.peek(), copy.shown("hash"))
-        self._document.take_foreign(whole, content, keeps_its_cells=is_alone)
+        base = self._state.base_with(copy.shown("hash"))
+        if base is None and diverged_at:
+            self._receive(whole, diverged_at)
+        else:
+            content = self._state.merged_with_client(base, copy.peek())
+            self._document.take_foreign(whole, content, keeps_its_cells=is_alone)
         return copy.state_vector()
-
-    def _must_wait(self, exchange: _Exchange) -> bool:
-        if exchange.is_level or exchange.awaits == _NO_WRITERS:
-            return False
-        return bool(exchange.has_news and exchange.unanswered) or not self._state.log.has_stored_owed
 
     def _ask(self, peer: Peer, state_vector: bytes) -> None:
         self._exchanges[peer].unanswered += 1

@@ -1,5 +1,6 @@
 """An awake room's document, its base and its log, kept consistent with each other. It does no I/O."""
 
+from collections import deque
 from typing import Any
 
 from attrs import evolve, frozen
@@ -11,6 +12,8 @@ from ganymede.notebooks.formats import Format
 from ganymede.protocol.jsontext import Json
 from ganymede.storage.drafts import Version
 from ganymede.storage.records import Base, Batch, FileRef, Standing
+
+BASES_REMEMBERED = 4
 
 
 @frozen
@@ -40,6 +43,8 @@ class RoomState:
         self._edits = 0
         self._saved_edits = 0 if is_new else -1
         self._outgoing: list[bytes] = []
+        self._earlier_bases = deque[tuple[str, Any]](maxlen=BASES_REMEMBERED)
+        """By digest, for a client that was away while another program changed the file."""
         self._stray: tuple[Any, str] | None = None
 
     @property
@@ -73,35 +78,41 @@ class RoomState:
 
     def absorb(self, parsed: Any, version: Version, file_wins: bool) -> bool:
         """Merges in what the file now holds. Returns whether that is another document altogether."""
-        saving = self.log.standing.saving
-        base = self.saving if saving and saving.digest == version.digest else self.base
-        theirs = self._form.aligned(parsed, base)
+        standing, form = self.log.standing, self._form
+        was_saved = standing.saving and standing.saving.digest == version.digest
+        known, base = (standing.saving, self.saving) if was_saved else (standing.base, self.base)
+        theirs = form.aligned(parsed, base)
         ours = None if self._is_new else self.document.content()
         if self._is_rough:
-            base = None if base is None else self._form.exact(base, theirs)
-            ours = self._form.exact(ours, theirs if base is None else base)
-        decision = sync.meet_file(self._form, base, ours, theirs, file_wins=file_wins)
+            base = None if base is None else form.exact(base, theirs)
+            ours = form.exact(ours, theirs if base is None else base)
+        decision = sync.meet_file(form, base, ours, theirs, file_wins=file_wins)
         self.document.write(decision.content)
         if decision.is_other_document:
             self.document.note_replacement()
+            self._earlier_bases.clear()
+        elif known and base is not None and known.digest != version.digest:
+            self._earlier_bases.append((known.digest, form.exact(base, theirs)))  # It shares unchanged cells.
         self.collect()
-        differs = self._form.differs(decision.content, theirs)
+        differs = form.differs(decision.content, theirs)
         self.base, self.saving, self.version = theirs, None, version
         self._is_new = self._is_rough = False
         self._saved_edits = -1 if differs else self._edits
         self.log.standing = Standing(
             Base(self.log.cut(), version.digest, theirs if differs else None), None, self.owed
         )
-        self._owe(decision.loser)
+        self.owe(decision.loser)
         return decision.is_other_document
 
-    def merged_with_client(self, content: Any, its_digest: object) -> Any:
+    def base_with(self, digest: object) -> Any:
+        """What the file held when it had this digest, if that is known."""
         base = self.log.standing.base
-        is_same_base = base and base.digest == its_digest
-        decision = sync.meet_client(
-            self._form, self.base if is_same_base else None, self.document.content(), content
-        )
-        self._owe(decision.loser)
+        known = [(base and base.digest, self.base), *self._earlier_bases]
+        return next((content for its_digest, content in known if digest and its_digest == digest), None)
+
+    def merged_with_client(self, base: Any, content: Any) -> Any:
+        decision = sync.meet_client(self._form, base, self.document.content(), content)
+        self.owe(decision.loser)
         return decision.content
 
     def keep_stray_text(self, text: str) -> None:
@@ -110,19 +121,19 @@ class RoomState:
             self.note_kept(self._stray[0])
             text = self._stray[1] + text
         self._stray = self._form.holding(text), text
-        self._owe(self._stray[0])
+        self.owe(self._stray[0])
 
     def give_up_on_file(self) -> None:
         """The file is gone, so unsaved edits go into a conflict copy, where they can be found."""
         saveable = self.saveable()
         if self._edits != self._saved_edits and self.differs(saveable):
-            self._owe(saveable.content)
+            self.owe(saveable.content)
         self._saved_edits = self._edits
 
     def note_kept(self, content: Any) -> None:
         self.log.standing = evolve(self.log.standing, owed=tuple(c for c in self.owed if c is not content))
 
-    def _owe(self, content: Any) -> None:
+    def owe(self, content: Any) -> None:
         if content is not None:
             self.log.standing = evolve(self.log.standing, owed=(*self.owed, content))
 

@@ -9,7 +9,7 @@ pycrdt's subscriptions must be freed on the thread that made them, so none outli
 """
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
@@ -21,7 +21,7 @@ from ganymede.notebooks.crdt.shared_cell import read
 from ganymede.notebooks.crdt.shared_notebook import SharedNotebook
 from ganymede.notebooks.crdt.text import mend_line_endings, set_text
 from ganymede.notebooks.formats import Kind
-from ganymede.notebooks.yupdate import Clocks, Foreign, ParsedUpdate
+from ganymede.notebooks.yupdate import Clocks, Deletions, Foreign, Item, ParsedUpdate
 from ganymede.notebooks.yvalues import editable_text, into_y
 from ganymede.protocol.jsontext import Json
 
@@ -34,6 +34,8 @@ _NOTHING = b"\0\0"
 class Received:
     stray_text: str
     """What was typed into a cell that is gone."""
+    overwritten: Any
+    """The content as it was, if the update took away text that its sender had never seen."""
     has_server_writes: bool
     """It gave back what an earlier server wrote and did not store."""
 
@@ -75,9 +77,7 @@ class SharedDocument:
             else:
                 set_text(self._text, content)
         if len(self._updates) > count:
-            with self._transaction():
-                self._doc.apply_update(_add_marker(self._markers))
-            self._updates.insert(count, self._updates.pop())  # No client may have the content without it.
+            self._mark_from(count)
 
     def note_replacement(self) -> None:
         with self._transaction():
@@ -111,33 +111,56 @@ class SharedDocument:
     def state_vector(self) -> bytes:
         return self._doc.get_state()
 
-    def has_news(self, state_vector: bytes) -> bool:
-        """Whether that copy has edits that this one lacks. Raises BadInput or Foreign."""
+    def check_copy(self, state_vector: bytes) -> None:
+        """Raises BadInput or Foreign."""
         theirs, ours = yupdate.read_clocks(state_vector), self._clocks()
         self._check_markers(theirs, ours)
         if _is_ahead(theirs, ours) and _is_ahead(self._replaced_at(), theirs):
             raise Foreign
-        return _is_ahead(theirs, ours)
+
+    def is_replacement(self) -> bool:
+        return bool(self._replaced_at())
+
+    def has_diverged(self, state_vector: bytes, data: bytes) -> bool:
+        """Whether a returning copy was edited while this one took other content from the file."""
+        known = self._clocks()
+        markers = {writer: clock for writer, clock in known.items() if writer >> 32 == _MARKER_TAG}
+        if not _is_ahead(markers, yupdate.read_clocks(state_vector)):
+            return False
+        update, deleted = (
+            yupdate.read_update(data),
+            yupdate.read_update(self.missing_from(self.state_vector())),
+        )
+        return _is_ahead(update.clocks, known) or not deleted.deletions.covers(update.deletions)
 
     def missing_from(self, state_vector: bytes) -> bytes:
         return self._doc.get_update(state_vector)
 
-    def receive(self, data: bytes, is_level: bool) -> Received:
-        """Raises BadInput, Foreign or Gap, having changed nothing."""
+    def receive(self, data: bytes, returning_with: bytes | None = None) -> Received:
+        """Raises BadInput, Foreign or Gap, having changed nothing.
+
+        A client that has been away is `returning_with` the state vector that it had then.
+        """
         update, known = yupdate.read_update(data), self._clocks()
         self._check_markers(update.clocks, known)
-        if not is_level and self._replaced_at() and _is_ahead(update.clocks, known):
-            raise Foreign
         self._admit(update, known)
         new = [item for item in update.items if item.end > known.get(item.writer, 0)]
-        deleted = self._apply(data, update, None)
-        stray = (
-            item.text
-            for item in new
-            if item.text and not _is_servers(item.writer)
-            if deleted.has(item.writer, item.end - 1) and not update.deletions.has(item.writer, item.end - 1)
+        before, missed = (
+            (self.content(), self.missing_from(returning_with)) if returning_with else (None, b"")
         )
-        return Received("".join(stray), any(_is_servers(item.writer) for item in new))
+        deleted = self._apply(data, update, is_live=not returning_with)
+
+        def unseen_losses(items: Iterable[Item]) -> list[Item]:
+            """Text that went with a cell, and that the sender did not delete knowingly."""
+            ends = ((item, (item.writer, item.end - 1)) for item in items if item.text)
+            return [item for item, end in ends if deleted.has(*end) and not update.deletions.has(*end)]
+
+        stray = "".join(item.text for item in unseen_losses(new) if not _is_servers(item.writer))
+        may_have_overwritten = missed and not update.deletions.covers(deleted)
+        has_overwritten = may_have_overwritten and unseen_losses(yupdate.read_update(missed).items)
+        return Received(
+            stray, before if has_overwritten else None, any(_is_servers(item.writer) for item in new)
+        )
 
     def new_foreign_marker(self) -> bytes:
         """An update for a foreign client alone. With it, that client is foreign to every other room too."""
@@ -155,7 +178,7 @@ class SharedDocument:
         update = yupdate.read_update(whole)
         self._admit(update, self._clocks())
         count = len(self._updates)
-        self._apply(whole, update, keeps_its_cells)
+        self._apply(whole, update, arrivals_win=keeps_its_cells)
         self.write(content)
         self._join_updates_from(count)
 
@@ -166,25 +189,39 @@ class SharedDocument:
             self._admission.check(yupdate.read_update(self.whole()), {})
             self._admission.check(update, known)
 
-    def _apply(self, data: bytes, update: ParsedUpdate, arrivals_win: bool | None) -> yupdate.Deletions:
+    def _apply(
+        self, data: bytes, update: ParsedUpdate, *, is_live: bool = False, arrivals_win: bool | None = None
+    ) -> Deletions:
         """Returns what it deleted."""
-        self._ensure_indexed()
-        count, deletions = len(self._updates), [b"\0"]
-        with (
-            self._notebook.noting_changes() if self._notebook else nullcontext(),
-            self._transaction(deletions),
-        ):
-            self._doc.apply_update(data)
-        has_returns = any("\r" in item.text for item in update.items)
+        notebook, deletions = self._notebook, [b"\0"]
         with self._transaction():
-            if self._notebook:
-                self._notebook.admit_arrivals(arrivals_win=arrivals_win)
+            if notebook and any(item.is_text is not None for item in update.items):
+                notebook.refresh()  # It may move a cell, which can then no longer be read.
+        count = len(self._updates)
+        with notebook.noting_changes() if notebook else nullcontext(), self._transaction(deletions):
+            self._doc.apply_update(data)
+        deleted = yupdate.read_deletions(ywire.Reader(deletions[-1]))
+        has_returns, has_restored = any("\r" in item.text for item in update.items), False
+        with self._transaction():
+            if notebook:
+                moved = notebook.admit_arrivals(arrivals_win=arrivals_win)
+                if moved and is_live:
+                    has_restored = notebook.keep_sources(
+                        moved, was_unseen=not update.deletions.covers(deleted)
+                    )
                 if has_returns:
-                    self._notebook.refresh()
+                    notebook.refresh()
             elif has_returns:
                 mend_line_endings(self._text)
+        if has_restored:
+            self._mark_from(count)
         self._join_updates_from(count)
-        return yupdate.read_deletions(ywire.Reader(deletions[-1]))
+        return deleted
+
+    def _mark_from(self, count: int) -> None:
+        with self._transaction():
+            self._doc.apply_update(_add_marker(self._markers))
+        self._updates.insert(count, self._updates.pop())  # No client may have the content without it.
 
     def _join_updates_from(self, count: int) -> None:
         """So that no client is shown what lay between them."""

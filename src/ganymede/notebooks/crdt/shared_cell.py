@@ -22,6 +22,8 @@ class Slot:
     shared: Map[Any] | None = None
     is_running: bool = False
     is_disturbed: bool = True
+    earlier_sources: tuple[str, ...] = ()
+    """What it held each time that a client made it anew, the latest last."""
 
 
 def read(shared: Map[Any] | Array[Any]) -> Any:

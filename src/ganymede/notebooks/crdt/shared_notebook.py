@@ -17,8 +17,11 @@ from ganymede.notebooks.cells import PLACEHOLDER_PREFIX, is_placeholder
 from ganymede.notebooks.crdt import shared_cell
 from ganymede.notebooks.crdt.shared_cell import SharedOutputs, Slot
 from ganymede.notebooks.crdt.text import mend_line_endings, set_text
+from ganymede.notebooks.yvalues import editable_text
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
+
+MOVES_REMEMBERED = 32
 
 
 class SharedNotebook:
@@ -92,10 +95,10 @@ class SharedNotebook:
         finally:
             self._cells.unobserve(subscription)
 
-    def admit_arrivals(self, *, arrivals_win: bool | None = None) -> None:
+    def admit_arrivals(self, *, arrivals_win: bool | None = None) -> list[Slot]:
         """Two people who move one cell at once double it. A twin is dropped, and a mere namesake renamed.
 
-        If `arrivals_win` is given, one of any two with the same id is dropped.
+        If `arrivals_win` is given, one of any two with the same id is dropped. Returns the cells that moved.
         """
         arrivals, self._arrivals = self._arrivals, {}
         for slot in arrivals:
@@ -115,6 +118,21 @@ class SharedNotebook:
                 cell_id = shared["id"] = self._free_id(cell_id)
             slot.id = str(cell_id)
             self._by_id[slot.id] = slot
+        return [slot for slot in arrivals if slot.earlier_sources and self._by_id.get(slot.id) is slot]
+
+    def keep_sources(self, moved: list[Slot], *, was_unseen: bool) -> bool:
+        """A page moves a cell by making it anew, and undoes that by bringing the old one back.
+
+        Either would take with it what others have typed meanwhile. Returns whether any was put back.
+        """
+        has_restored = False
+        for slot in moved:
+            *older, latest = slot.earlier_sources
+            source = editable_text(self._read(slot)["source"])
+            if source != latest and (was_unseen or source in older):
+                self.set_source(slot.id, latest)
+                has_restored = True
+        return has_restored
 
     def _note_changes(self, events: list[Any]) -> None:
         # The paths of the others are positions after the list's own change.
@@ -131,12 +149,12 @@ class SharedNotebook:
                 slot.id, self._arrivals[slot] = "", None
 
     def _splice(self, delta: list[Json]) -> None:
-        position, gone, arrived = 0, dict[str, Json | None](), list[Slot]()
+        position, gone, arrived = 0, dict[str, Slot](), list[Slot]()
         for step in delta:
             position += step.get("retain", 0)
             end = position + step.get("delete", 0)
             for slot in self._slots[position:end]:
-                gone[slot.id] = slot.content
+                gone[slot.id] = slot
                 self._forget(slot)
             slots = [Slot("", None, new if isinstance(new, Map) else None) for new in step.get("insert", ())]
             self._slots[position:end] = slots
@@ -144,8 +162,16 @@ class SharedNotebook:
             arrived += slots
         for slot in arrived:
             self._arrivals[slot] = self._stale[slot] = None
-            if gone and slot.shared is not None:  # A moved cell keeps the values that Yjs cannot hold.
-                slot.content = gone.get(str(slot.shared.get("id")))
+            if (
+                gone
+                and slot.shared is not None
+                and (old := gone.get(str(slot.shared.get("id"))))
+                and old.content
+            ):
+                slot.content = old.content  # For the values that Yjs cannot hold.
+                slot.earlier_sources = (*old.earlier_sources, editable_text(old.content["source"]))[
+                    -MOVES_REMEMBERED:
+                ]
 
     # One cell at a time
 
@@ -232,7 +258,7 @@ class SharedNotebook:
             slot.is_disturbed |= cell != raw and shared_cell.write_cell(shared, cell, raw)
             if "\r" in cell["source"]:
                 mend_line_endings(shared["source"])
-        cell["source"] = yvalues.editable_text(cell["source"])
+        cell["source"] = editable_text(cell["source"])
         slot.content = yvalues.exact_cell(cell, slot.content)
         self._stale.pop(slot, None)
         return slot.content

@@ -30,7 +30,7 @@ class Callers:
             self._history.note(Saw.EDIT, server.name, id=word, what="a new cell")
             await lease.room.ask(AddCell(cell, None))
             await lease.apply([Mark(cell["id"], True), Begin(cell["id"])])
-            for pause in (0, 0.25, 1, random.choice((0, 0, 70))):
+            for pause in (0, 0.25, 1, random.choice((0, 0, 61))):
                 if pause > 1:
                     await lease.release()
                     self._outcome.reached.add("output long after its cell")

@@ -15,6 +15,8 @@ from ganymede.protocol.message import Author
 from ganymede.sim.history import History, Saw
 from ganymede.sim.machine import Killed, Machine, Process
 
+LONGEST_STOP_SECS = 60
+
 
 class Server:
     actors: Actors
@@ -40,6 +42,12 @@ class Server:
     async def wait_until_up(self) -> None:
         while not self.is_up:
             await self._up.wait()
+
+    async def wait_until_stopped(self) -> None:
+        """If it is stopping."""
+        with trio.move_on_after(LONGEST_STOP_SECS):
+            while self._is_running and self._stopping.is_set():
+                await trio.sleep(1)
 
     def start(self, nursery: trio.Nursery) -> None:
         if not self._is_running:

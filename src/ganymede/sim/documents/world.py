@@ -21,7 +21,7 @@ from ganymede.sim.history import Saw
 from ganymede.sim.machine import ROOT, Machine, Process
 from ganymede.sim.playing import TICK, Outcome
 
-SETTLE_SECS = 75.0
+SETTLE_SECS = 48.0
 
 ALL_FAULTS = frozenset(
     {
@@ -76,6 +76,7 @@ class World:
             for n in range(scenario.servers)
         ]
         self._tabs: dict[int, Tab] = {}
+        self._calls: list[trio.CancelScope] = []
         self._tab_numbers = itertools.count(1)
         self._stored: set[str] = set()
         self._savers: set[str] = set()
@@ -103,10 +104,13 @@ class World:
         self._outsider.mend_all()
         for tab in self._tabs.values():
             tab.go_online()
-        for _ in range(2):  # One of them may still be stopping.
-            self._start_servers()
-            await trio.sleep(SETTLE_SECS / 2)
-        await trio.sleep(SETTLE_SECS / 2)
+        for server in self._servers:
+            await server.wait_until_stopped()
+        self._start_servers()
+        await trio.sleep(SETTLE_SECS - 4)
+        for call in self._calls:  # A cell may still be waiting to print.
+            call.cancel()
+        await trio.sleep(4)
         self._history.note(Saw.SETTLED)
         for tab in self._tabs.values():
             tab.report()
@@ -164,8 +168,10 @@ class World:
             await getattr(self._callers, act.name.lower())(server, path, random)
 
     def _call(self, action: Callable[[], Awaitable[None]]) -> None:
+        self._calls.append(scope := trio.CancelScope())
+
         async def call() -> None:
-            with suppress(Refusal):
+            with scope, suppress(Refusal):
                 await action()
 
         self._nursery.start_soon(call)
