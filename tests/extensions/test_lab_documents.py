@@ -12,6 +12,7 @@ from support.programs import Daemon, without_packages
 
 MARKUP = "<img src=x onerror=alert(1)>"
 SQLITE = {"kernelspec": {"name": "sqlite", "display_name": "SQLite"}}
+FAKE = {"kernelspec": {"name": "fake", "display_name": "fake"}}
 PYTHON = {"kernelspec": {"name": "python3", "display_name": "Python"}}
 
 # The browser logs each request that fails, and JupyterLab logs some of them again.
@@ -239,6 +240,35 @@ def test_each_conflict_copy_is_named_once_even_if_its_name_is_used_again(client,
     expect(window.conflict).to_contain_text(f"“{odd}”.Open")
     window.press("Open Copy")
     expect(window.editor).to_have_text("theirs")
+
+
+@pytest.mark.parametrize("moves", ["at ba tb", "bc ab"], ids=["swap", "chain"])
+def test_tabs_keep_their_own_files_and_kernels_when_one_takes_the_others_name(
+    client, window, tmp_path, moves
+):
+    def sessions():
+        return {each["path"]: each["kernel"]["id"] for each in client.json("GET", "api/sessions")}
+
+    for name in "ab":
+        write_notebook(tmp_path / f"{name}.ipynb", {name: name}, metadata=FAKE)
+    window.open(client, "a.ipynb").command("docmanager:open", path="b.ipynb")
+    expect(window.cell(0)).to_contain_text("b")
+    window.ready()
+    eventually(lambda: sessions().keys() == {"a.ipynb", "b.ipynb"})
+    kernels = sessions()
+    window.expected_errors += [r"404 .*/api/contents/"]  # The page may ask about a file as it moves.
+    for old, new in moves.split():
+        (tmp_path / f"{old}.ipynb").rename(tmp_path / f"{new}.ipynb")
+    other = "a.ipynb" if "t" in moves else "c.ipynb"
+    expect(window.tabs.filter(has_text=".ipynb")).to_have_text(["b.ipynb", other])
+    eventually(lambda: sessions() == {"b.ipynb": kernels["a.ipynb"], other: kernels["b.ipynb"]})
+    for name, cell in (("b.ipynb", "a"), (other, "b")):
+        window.tabs.filter(has_text=name).click()
+        expect(window.cell(0).locator(".cm-content")).to_have_text(cell)
+        window.type(0, f"typed in {cell}")
+        save_and_wait(window)
+        assert cells_in(tmp_path / name).keys() == {cell}
+        assert sources_in(tmp_path / name) == [f"typed in {cell}"]
 
 
 def widget_state(html):

@@ -3,6 +3,7 @@ import { ServerExecutor } from './executor.js';
 import { KernelsPanel } from './kernels-panel.js';
 import { lab } from './lab.js';
 import { watchCapabilities } from './missing-capability.js';
+import { followMoves } from './moving.js';
 import { LossNotice } from './notice.js';
 import { markWhileOffline, watchConnection } from './offline.js';
 import { explainFailureToOpen } from './opening.js';
@@ -37,6 +38,7 @@ export default [
             const room = Room.watch(context, app);
             if (!room) return;
             void explainFailureToOpen(widget, room, app.commands);
+            followMoves(context, room);
             saveThroughTheRoom(context, room, app.serviceManager.contents);
             watchConnection(widget, room);
             watchSaves(widget);

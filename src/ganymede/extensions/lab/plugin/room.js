@@ -5,6 +5,8 @@ const REFUSALS = [4400, 4404, 4500];
 const FAILURES_FOR_THE_LONGEST_WAIT = 5;
 const rooms = new WeakMap();
 
+const keyOf = (context, { format, type }) => `${format}:${type}:${context.localPath}`;
+
 /**
  * A document's link to its room. Its events are `down` and `up`, which come only after the first sync, and
  * `declined`, when the user asks for something that needs the link while it is down.
@@ -15,6 +17,10 @@ export class Room extends EventTarget {
   refusal = null;
   /** Resolves with an error if the room cannot be opened in the first place, and with null if it can. */
   openingError;
+  contentProvider;
+  #context;
+  #kind;
+  #provider;
 
   /** Undefined for a document that has no room. */
   static of(model) {
@@ -24,16 +30,34 @@ export class Room extends EventTarget {
   static watch(context, app) {
     const { fileFormat: format, contentType: type } = app.docRegistry.getModelFactory(context.factoryName);
     const registry = app.serviceManager.contents.defaultDrive.contentProviderRegistry;
-    const provider = registry.getProvider(context._contentProviderId)?.providers?.get(`${format}:${type}:${context.localPath}`);
-    if (provider && !rooms.has(context.model)) rooms.set(context.model, new Room(provider, context.localPath, { format, type }));
+    const contentProvider = registry.getProvider(context._contentProviderId);
+    if (!rooms.has(context.model) && contentProvider?.providers?.has(keyOf(context, { format, type }))) {
+      rooms.set(context.model, new Room(context, contentProvider, { format, type }));
+    }
     return rooms.get(context.model);
   }
 
-  constructor(provider, path, kind) {
+  constructor(context, contentProvider, kind) {
     super();
+    const path = context.localPath;
+    const provider = contentProvider.providers.get(keyOf(context, kind));
+    this.contentProvider = contentProvider;
+    this.#context = context;
+    this.#kind = kind;
+    this.#provider = provider;
     // The provider asks the same, but only logs a refusal and goes on waiting.
     this.openingError = api('PUT', `collaboration/session/${encodeURIComponent(path)}`, kind).then(() => null, error => error);
     provider.ready.then(() => this.#follow(provider), () => {});
+  }
+
+  /** Where the server says that the file is. */
+  get path() {
+    return this.#context.model.sharedModel.getState('path');
+  }
+
+  /** Providers are filed by path, so two documents that have one path for a moment displace each other's. */
+  claimPath() {
+    this.contentProvider.providers.set(keyOf(this.#context, this.#kind), this.#provider);
   }
 
   decline(what) {

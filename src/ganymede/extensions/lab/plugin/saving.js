@@ -18,6 +18,7 @@ export function saveThroughTheRoom(context, room, contents) {
       };
       if (room.isDown) return giveUp();
       room.addEventListener('down', giveUp, { once: true });
+      room.claimPath();
       contents
         .save(context.path, { ...options, contentProviderId: context._contentProviderId })
         .then(resolve, reject)
