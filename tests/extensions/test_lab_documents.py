@@ -271,6 +271,28 @@ def test_tabs_keep_their_own_files_and_kernels_when_one_takes_the_others_name(
         assert sources_in(tmp_path / name) == [f"typed in {cell}"]
 
 
+@pytest.mark.parametrize("change", ["moved in another window", "reordered on disk", "given new ids"])
+def test_typing_goes_on_in_a_cell_that_is_made_anew(client, new_window, tmp_path, change):
+    path = write_notebook(tmp_path / "a.ipynb", {"a": "one", "b": "two", "c": "three"}, metadata=FAKE)
+    other = new_window().open(client, "a.ipynb") if change == "moved in another window" else None
+    window = new_window().open(client, "a.ipynb")
+    window.cell(2).locator(".cm-content").click()
+    window.page.keyboard.press("End")
+    window.page.keyboard.press("ArrowLeft")
+    old = window.page.evaluate_handle("jupyterapp.shell.currentWidget.content.activeCell")
+    position = 2 if change == "given new ids" else 0
+    if other:
+        other.page.evaluate("jupyterapp.shell.currentWidget.content.moveCell(2, 0)")
+    elif change == "reordered on disk":
+        write_notebook(path, {"c": "three", "a": "one", "b": "two"}, metadata=FAKE)
+    else:
+        write_notebook(path, {"x": "1", "y": "2", "z": "three"}, metadata=FAKE)
+    window.page.wait_for_function("cell => cell.isDisposed", arg=old)
+    expect(window.cell(position).locator(".cm-content")).to_be_focused()
+    window.page.keyboard.type("XY")
+    eventually(lambda: sources_in(path)[position] == "threXYe")
+
+
 def widget_state(html):
     def model(name, module, **state):
         return {"model_name": name, "model_module": module, "model_module_version": "2.0.0", "state": state}

@@ -1,5 +1,6 @@
 import { watchConflicts } from './conflicts.js';
 import { ServerExecutor } from './executor.js';
+import { keepFocus } from './focus.js';
 import { KernelsPanel } from './kernels-panel.js';
 import { lab } from './lab.js';
 import { watchCapabilities } from './missing-capability.js';
@@ -54,7 +55,9 @@ export default [
           watchCapabilities(panel);
           followOutputs(panel);
           const room = Room.of(panel.context.model);
-          if (room) recheckKernel(panel, room);
+          if (!room) return;
+          recheckKernel(panel, room);
+          keepFocus(panel);
         },
       });
     },
