@@ -293,6 +293,38 @@ def test_typing_goes_on_in_a_cell_that_is_made_anew(client, new_window, tmp_path
     eventually(lambda: sources_in(path)[position] == "threXYe")
 
 
+def test_a_deleted_file_says_so_and_its_tab_can_be_kept(opened, client, tmp_path):
+    window = opened("old", kernel="fake")
+    (tmp_path / "a-kept.ipynb").write_text("in the way")
+    window.expected_errors += [r"404 .*/api/contents/"]
+    client.delete("api/contents/a.ipynb")
+    expect(window.deleted).to_contain_text("This file was deleted. This tab is no longer saved.")
+    expect(window.deleted.get_by_role("button")).to_have_text(["Save a Copy", "Download"])
+    expect(window.offline).to_have_count(0)
+    window.type(0, "typed since")
+    with window.page.expect_download() as download:
+        window.press("Download")
+    assert sources_in(download.value.path()) == ["typed since"]
+    window.press("Save a Copy")
+    expect(window.tabs.filter(has_text=".ipynb")).to_have_text(["a-kept-2.ipynb"])
+    assert window.ready().sources() == sources_in(tmp_path / "a-kept-2.ipynb") == ["typed since"]
+
+
+def test_a_replaced_file_can_be_opened_in_its_tabs_place(opened, client, tmp_path):
+    window = opened("old", kernel="fake")
+    window.expected_errors += [r"404 .*/api/contents/"]
+    client.delete("api/contents/a.ipynb")
+    path = write_notebook(tmp_path / "a.ipynb", {"new": "new"}, metadata=FAKE)
+    expect(window.deleted).to_contain_text("This file was replaced.")
+    window.press("Open the New File")
+    window.press("Close and Open")
+    expect(window.cell(0).locator(".cm-content")).to_have_text("new")
+    window.ready().type(0, "newer")
+    save_and_wait(window)
+    assert sources_in(path) == ["newer"]
+    expect(window.deleted).to_have_count(0)
+
+
 def widget_state(html):
     def model(name, module, **state):
         return {"model_name": name, "model_module": module, "model_module_version": "2.0.0", "state": state}

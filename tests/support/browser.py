@@ -27,6 +27,7 @@ class Window:
         self.offline = page.locator(".gm-OfflineNotice:visible")
         self.kernel_gone = page.locator(".gm-KernelGoneNotice:visible")
         self.conflict = page.locator(".gm-ConflictNotice:visible")
+        self.deleted = page.locator(".gm-DeletedNotice:visible")
         self.editor = page.locator(".jp-FileEditor:visible .cm-content")
         self.tabs = page.locator("#jp-main-dock-panel .lm-TabBar-tab")
         self.dialog = page.locator(".jp-Dialog")

@@ -15,7 +15,7 @@ export function watchConnection(panel, room) {
 
   function draw() {
     if (panel.isDisposed) return;
-    if (!room.isDown) return banner.hide();
+    if (!room.isDown || room.isGone) return banner.hide();
     const isRefused = room.refusal !== null;
     const title = isRefused ? 'The server cannot open this file.' : 'This page is offline.';
     const until = isRefused ? 'the file can be opened' : 'the server is back';

@@ -1,4 +1,5 @@
 import { watchConflicts } from './conflicts.js';
+import { watchDeletion } from './deleted.js';
 import { ServerExecutor } from './executor.js';
 import { keepFocus } from './focus.js';
 import { KernelsPanel } from './kernels-panel.js';
@@ -42,6 +43,7 @@ export default [
             followMoves(context, room);
             saveThroughTheRoom(context, room, app.serviceManager.contents);
             watchConnection(widget, room);
+            watchDeletion(widget, room, app);
             watchSaves(widget);
             watchConflicts(widget, app.commands);
           },

@@ -1,7 +1,8 @@
 import { api } from './lab.js';
 
+const NO_SUCH_FILE = 4404;
 /** The close codes with which a server that is up turns a room's socket away. */
-const REFUSALS = [4400, 4404, 4500];
+const REFUSALS = [4400, NO_SUCH_FILE, 4500];
 const FAILURES_FOR_THE_LONGEST_WAIT = 5;
 const rooms = new WeakMap();
 
@@ -13,6 +14,8 @@ const keyOf = (context, { format, type }) => `${format}:${type}:${context.localP
  */
 export class Room extends EventTarget {
   isDown = false;
+  /** Whether the link is down because the file was deleted. A new file at its path has another room. */
+  isGone = false;
   /** The server's reason, if the link is down because the server will not open the room. */
   refusal = null;
   /** Resolves with an error if the room cannot be opened in the first place, and with null if it can. */
@@ -69,6 +72,7 @@ export class Room extends EventTarget {
     socket.on('connection-close', ({ code, reason }) => {
       if (provider.isDisposed) return;
       this.isDown = true;
+      this.isGone ||= code === NO_SUCH_FILE;
       this.refusal = REFUSALS.includes(code) ? reason : null;
       // A refused socket did open, so y-websocket would try again ten times a second.
       if (this.refusal !== null) socket.wsUnsuccessfulReconnects = FAILURES_FOR_THE_LONGEST_WAIT;
@@ -77,6 +81,7 @@ export class Room extends EventTarget {
     socket.on('sync', isSynced => {
       if (!isSynced) return;
       this.isDown = false;
+      this.isGone = false;
       this.refusal = null;
       this.dispatchEvent(new Event('up'));
     });
