@@ -325,6 +325,15 @@ def test_a_replaced_file_can_be_opened_in_its_tabs_place(opened, client, tmp_pat
     expect(window.deleted).to_have_count(0)
 
 
+def test_a_save_that_fails_gives_the_cause(opened, tmp_path):
+    window = opened("", kernel="fake")
+    window.expected_errors += ["merge conflict markers"]
+    (tmp_path / "a.ipynb").write_text("<<<<<<< HEAD\n")
+    window.type(0, "typed")
+    window.page.keyboard.press("ControlOrMeta+s")
+    expect(window.dialog).to_contain_text("a.ipynb has merge conflict markers")
+
+
 def widget_state(html):
     def model(name, module, **state):
         return {"model_name": name, "model_module": module, "model_module_version": "2.0.0", "state": state}

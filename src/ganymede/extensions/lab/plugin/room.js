@@ -4,6 +4,7 @@ const NO_SUCH_FILE = 4404;
 /** The close codes with which a server that is up turns a room's socket away. */
 const REFUSALS = [4400, NO_SUCH_FILE, 4500];
 const FAILURES_FOR_THE_LONGEST_WAIT = 5;
+const CUSTOM_MESSAGE = 2;
 const rooms = new WeakMap();
 
 const keyOf = (context, { format, type }) => `${format}:${type}:${context.localPath}`;
@@ -20,6 +21,8 @@ export class Room extends EventTarget {
   refusal = null;
   /** Resolves with an error if the room cannot be opened in the first place, and with null if it can. */
   openingError;
+  /** The server's reason, if it refused the last save that this page asked for. */
+  saveRefusal = null;
   contentProvider;
   #context;
   #kind;
@@ -78,6 +81,12 @@ export class Room extends EventTarget {
       if (this.refusal !== null) socket.wsUnsuccessfulReconnects = FAILURES_FOR_THE_LONGEST_WAIT;
       this.dispatchEvent(new Event('down'));
     });
+    // The provider reads a save's answer too, but drops its message.
+    socket.messageHandlers[CUSTOM_MESSAGE] = (_, { arr, pos }) => {
+      while (arr[pos++] & 0x80); // The text's length comes first, in as many bytes as it needs.
+      const answer = JSON.parse(new TextDecoder().decode(arr.subarray(pos)));
+      if (answer.type === 'save') this.saveRefusal = answer.message ?? null;
+    };
     socket.on('sync', isSynced => {
       if (!isSynced) return;
       this.isDown = false;

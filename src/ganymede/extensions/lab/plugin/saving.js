@@ -21,7 +21,7 @@ export function saveThroughTheRoom(context, room, contents) {
       room.claimPath();
       contents
         .save(context.path, { ...options, contentProviderId: context._contentProviderId })
-        .then(resolve, reject)
+        .then(resolve, error => reject(typeof error === 'string' ? new Error(room.saveRefusal ?? error) : error))
         .finally(() => room.removeEventListener('down', giveUp));
     });
 }
