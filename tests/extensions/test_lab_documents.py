@@ -17,6 +17,8 @@ PYTHON = {"kernelspec": {"name": "python3", "display_name": "Python"}}
 
 # The browser logs each request that fails, and JupyterLab logs some of them again.
 NO_SERVER = ["net::ERR_", "WebSocket connection to", "Failed to fetch", r"404 .*/api/kernels/"]
+# The page asks about a file after each save, by when it may have gone.
+NO_FILE = [r"404 .*/api/contents/", "No such file or directory"]
 REFUSED = [r"400 .*/api/collaboration/session/"]
 
 
@@ -256,7 +258,7 @@ def test_tabs_keep_their_own_files_and_kernels_when_one_takes_the_others_name(
     window.ready()
     eventually(lambda: sessions().keys() == {"a.ipynb", "b.ipynb"})
     kernels = sessions()
-    window.expected_errors += [r"404 .*/api/contents/"]  # The page may ask about a file as it moves.
+    window.expected_errors += NO_FILE
     for old, new in moves.split():
         (tmp_path / f"{old}.ipynb").rename(tmp_path / f"{new}.ipynb")
     other = "a.ipynb" if "t" in moves else "c.ipynb"
@@ -296,7 +298,7 @@ def test_typing_goes_on_in_a_cell_that_is_made_anew(client, new_window, tmp_path
 def test_a_deleted_file_says_so_and_its_tab_can_be_kept(opened, client, tmp_path):
     window = opened("old", kernel="fake")
     (tmp_path / "a-kept.ipynb").write_text("in the way")
-    window.expected_errors += [r"404 .*/api/contents/"]
+    window.expected_errors += NO_FILE
     client.delete("api/contents/a.ipynb")
     expect(window.deleted).to_contain_text("This file was deleted. This tab is no longer saved.")
     expect(window.deleted.get_by_role("button")).to_have_text(["Save a Copy", "Download"])
@@ -312,7 +314,7 @@ def test_a_deleted_file_says_so_and_its_tab_can_be_kept(opened, client, tmp_path
 
 def test_a_replaced_file_can_be_opened_in_its_tabs_place(opened, client, tmp_path):
     window = opened("old", kernel="fake")
-    window.expected_errors += [r"404 .*/api/contents/"]
+    window.expected_errors += NO_FILE
     client.delete("api/contents/a.ipynb")
     path = write_notebook(tmp_path / "a.ipynb", {"new": "new"}, metadata=FAKE)
     expect(window.deleted).to_contain_text("This file was replaced.")
