@@ -64,7 +64,7 @@ def test_runs_under_address_sanitizer(source, sanitized_lib, tmp_path):
 
 def test_every_clause_holds_under_address_sanitizer(sanitized_lib, libasan):
     env = {"LD_PRELOAD": libasan, "GANYMEDE_TEST_LIBRARY": str(sanitized_lib / "libganymede.so")}
-    clauses = [TESTS / "test_embedding.py", "-q", "-k", "through_c", "-p", "no:cacheprovider"]
+    clauses = [TESTS / "abi/test_embedding.py", "-q", "-k", "through_c", "-p", "no:cacheprovider"]
     assert " passed" in run(BIN / "pytest", *clauses, env=os.environ | env | NO_LEAK_CHECK)
 
 
