@@ -56,6 +56,7 @@ class Draft:
         self._file = self._disk.create(self.location, target if self._disk.exists(target) else like)
         self._stamp: Stamp | None = None
         self._is_junk = True
+        self._is_discarded = False
 
     def __enter__(self) -> Self:
         return self
@@ -73,10 +74,13 @@ class Draft:
     def close(self) -> None:
         """Gives it up without waiting for the disk. It is cleared later, as a killed server's would be."""
         self._file.close()
+        if not self._is_discarded:
+            self._root.tidied.discard(self.location.parent)
 
     def discard(self) -> None:
         """Call it after publishing too."""
         self._file.close()
+        self._is_discarded = True
         if self._is_junk:
             with suppress(OSError):
                 self._disk.remove(self.location)
@@ -200,12 +204,11 @@ def _clear(root: Root, leftover: Path) -> None:
             disk.remove(leftover)
             return
         junk, target = (found["tags"][:8], found["tags"][8:]), leftover.with_name(found["name"])
-        if (
-            _tag(disk.stamp(leftover)) not in junk
-            and disk.exists(target)
-            and _tag(disk.stamp(target)) == junk[0]
-        ):
-            disk.rename(leftover, target, Rename.EXCHANGING)  # The save that displaced it never finished.
+        with suppress(FileNotFoundError):  # The target may go at any moment.
+            if _tag(disk.stamp(leftover)) not in junk and _tag(disk.stamp(target)) == junk[0]:
+                disk.rename(leftover, target, Rename.EXCHANGING)  # The save that displaced it never finished.
+                if _tag(disk.stamp(leftover)) not in junk:  # Someone else got there first.
+                    disk.rename(leftover, target, Rename.EXCHANGING)
         if _tag(disk.stamp(leftover)) in junk:
             disk.remove(leftover)
             return

@@ -89,6 +89,11 @@ class RoomFile:
             except FileNotFoundError:  # Its folder has moved.
                 raise drafts.Overtaken from None
 
+    def make_durable(self, path: str) -> None:
+        """Finishes a killed server's save. A power cut could undo it, after the log had taken it as done."""
+        with suppress(OSError, Refusal):
+            self._root.disk.sync_folder(self._root.locate(path).parent)
+
     def keep_copy(self, path: str, content: Any) -> str:
         """Returns the copy's path. One that a killed server wrote is not written again."""
         data, (folder, name) = self.format.serialize(content), posixpath.split(path)

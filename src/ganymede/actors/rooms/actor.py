@@ -128,6 +128,8 @@ class RoomActor:
                 self._closings.append(mail)
                 if awake:
                     awake.begin_leaving()
+                elif self._is_unsaved and not mail.was_deleted:
+                    self._wake()  # Its file may have been mended since it gave up.
             case f.Opened():
                 self._on_opened(mail)
             case f.NotOpened():
@@ -183,7 +185,7 @@ class RoomActor:
         file = RoomFile(storage, self._kind)
         self._tasks = f.FileTasks(storage, self._services.claims, file, self._mailbox, self._last_seen)
         opener = Opener(
-            storage.store, self._kind, file.format, self._services.new_id, self._services.compact_after_bytes
+            storage.store, self._kind, file, self._services.new_id, self._services.compact_after_bytes
         )
         self._nursery.start_soon(self._tasks.open, opener, self._log_id, self._unstored)
 

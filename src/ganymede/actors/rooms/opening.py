@@ -11,10 +11,10 @@ from attrs import frozen
 from ganymede.actors.rooms.log import RoomLog
 from ganymede.actors.rooms.state import RoomState
 from ganymede.notebooks.document import Document
-from ganymede.notebooks.formats import Format, Kind
+from ganymede.notebooks.formats import Kind
 from ganymede.notebooks.plain import PlainNotebook
 from ganymede.storage.records import Base, Batch, Standing, StoredLog
-from ganymede.storage.room_file import Sight
+from ganymede.storage.room_file import RoomFile, Sight
 from ganymede.storage.store import Store
 
 
@@ -22,7 +22,7 @@ from ganymede.storage.store import Store
 class Opener:
     store: Store
     kind: Kind
-    form: Format
+    file: RoomFile
     new_id: Callable[[], str]
     compact_after: int
 
@@ -33,6 +33,8 @@ class Opener:
         is_behind = bool(stored and stored.is_behind)
         if not state and sight.problem:
             raise sight.problem
+        if stored and (stored.standing.saving or is_behind):
+            self.file.make_durable(sight.file.path)
         if not state or is_behind:
             state = self._begin_again(state, stored)
         if unstored:
@@ -57,7 +59,10 @@ class Opener:
             self.store.set_aside(stored.id, repr(error))
             return None
         state = RoomState(
-            document, self.form, RoomLog(self.kind, self.new_id, stored, self.compact_after), is_new=False
+            document,
+            self.file.format,
+            RoomLog(self.kind, self.new_id, stored, self.compact_after),
+            is_new=False,
         )
         state.base, state.saving = (_content_of(base, contents) for base in (standing.base, standing.saving))
         state.collect()
@@ -66,7 +71,7 @@ class Opener:
     def _begin_again(self, old: RoomState | None, stored: StoredLog | None) -> RoomState:
         """With a new Yjs history, to which each earlier client is foreign."""
         log = RoomLog(self.kind, self.new_id, stored, self.compact_after)
-        state = RoomState(self._new_document(), self.form, log, is_new=old is None)
+        state = RoomState(self._new_document(), self.file.format, log, is_new=old is None)
         if old:
             state.document.write(old.document.content())
             state.base, state.saving = old.base, old.saving

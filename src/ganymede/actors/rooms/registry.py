@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 WATCH_EVERY_SECS = 1.0
 ROOMS_KEPT = 1024
-"""Past this many, the one that has been unused for longest is closed, if it is asleep."""
+"""Past this many, the one that has been unused for longest is closed, if it is asleep and saved."""
 
 
 @frozen
@@ -155,7 +155,9 @@ class Registry:
 
     def _make_way(self) -> None:
         self._rooms = {room: None for room in self._rooms if not room.is_closed}
-        asleep = (room for room in self._rooms if not room.snapshot().is_awake)
+        asleep = (
+            room for room in self._rooms if not (room.snapshot().is_awake or room.snapshot().is_unsaved)
+        )
         if len(self._rooms) >= ROOMS_KEPT and (oldest := next(asleep, None)):
             del self._rooms[oldest]
             spawn(self._nursery, "Closing a room", partial(_ask_each, [oldest], h.Close))

@@ -2,6 +2,7 @@
 
 import itertools
 from contextlib import suppress
+from pathlib import Path
 
 import trio
 
@@ -13,7 +14,9 @@ from ganymede.config import Policy
 from ganymede.errors import Refusal
 from ganymede.protocol.message import Author
 from ganymede.sim.history import History, Saw
-from ganymede.sim.machine import Killed, Machine, Process
+from ganymede.sim.machine import ROOT, Killed, Machine, Process
+from ganymede.storage import drafts
+from ganymede.storage.root import Root
 
 LONGEST_STOP_SECS = 60
 
@@ -69,6 +72,11 @@ class Server:
             if self.is_up:
                 self._up = trio.Event()
             self.process.scope.cancel()
+
+    async def list_folder(self, folder: Path) -> None:
+        """As a file browser does."""
+        names = [entry.name for entry in self.process.entries(folder)]
+        await self.process.run(drafts.tidy, Root(Path(ROOT), self.process), folder, names)
 
     async def _live(self, process: Process, stopping: trio.Event) -> None:
         storage, author = process.storage(next(self._ids)), Author(lambda: next(self._ids), trio.current_time)

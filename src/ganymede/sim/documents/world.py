@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from random import Random
 
 import trio
@@ -107,6 +108,9 @@ class World:
         for server in self._servers:
             await server.wait_until_stopped()
         self._start_servers()
+        if len(self._servers) > 1:  # Nothing else tells one server that another has left a draft.
+            for folder in (ROOT, f"{ROOT}/sub"):
+                await self._servers[0].list_folder(Path(folder))
         await trio.sleep(SETTLE_SECS - 4)
         for call in self._calls:  # A cell may still be waiting to print.
             call.cancel()
