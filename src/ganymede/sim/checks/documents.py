@@ -1,6 +1,5 @@
 """No edit is lost, doubled or misplaced, judged from the words that went in and the bytes that came out."""
 
-import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -125,7 +124,5 @@ def _check_rest(by_kind: dict[Saw, list[Entry]]) -> None:
     last_words = {entry.kernel: entry for entry in by_kind[Saw.SERVER]}
     for last in last_words.values():
         require(last.what == "has stopped", "A server that is asked to stop does", last)
-    in_use = {posixpath.dirname(view.id) for view in by_kind[Saw.VIEW]}
     for found in by_kind[Saw.FOUND]:
-        is_left = ".draft" in found.id and posixpath.dirname(found.id) in in_use
-        require(not is_left, "What a killed server left is cleared", found)
+        require(".draft" not in found.id, "What a killed server left is cleared", found)

@@ -108,10 +108,10 @@ class World:
         for server in self._servers:
             await server.wait_until_stopped()
         self._start_servers()
-        if len(self._servers) > 1:  # Nothing else tells one server that another has left a draft.
-            for folder in (ROOT, f"{ROOT}/sub"):
-                await self._servers[0].list_folder(Path(folder))
-        await trio.sleep(SETTLE_SECS - 4)
+        await trio.sleep(2)
+        for folder in (ROOT, f"{ROOT}/sub"):  # A draft may be in one that no room has used since the kill.
+            await self._servers[0].list_folder(Path(folder))
+        await trio.sleep(SETTLE_SECS - 6)
         for call in self._calls:  # A cell may still be waiting to print.
             call.cancel()
         await trio.sleep(4)
