@@ -28,7 +28,10 @@ class Opener:
 
     def open(self, sight: Sight, log_id: str | None, unstored: Batch | None) -> tuple[RoomState, bool]:
         """And whether the file is another document than the log's. `unstored` is from a room that failed."""
-        stored = _with_unstored(self.store.adopt(sight.file.id, self.kind, log_id), unstored)
+        # A room that failed before it first stored has no log there, and must not replace another's.
+        may_adopt = not unstored or log_id in (unstored.log_id, *unstored.replaces)
+        adopted = self.store.adopt(sight.file.id, self.kind, log_id) if may_adopt else None
+        stored = _with_unstored(adopted, unstored)
         state = self._recall(stored) if stored else None
         is_behind = bool(stored and stored.is_behind)
         if not state and sight.problem:

@@ -111,6 +111,7 @@ class World:
         await trio.sleep(2)
         for folder in (ROOT, f"{ROOT}/sub"):  # A draft may be in one that no room has used since the kill.
             await self._servers[0].list_folder(Path(folder))
+        self._outsider.mend_all()  # Clearing a draft may have put a spoiled file back.
         await trio.sleep(SETTLE_SECS - 6)
         for call in self._calls:  # A cell may still be waiting to print.
             call.cancel()
