@@ -146,11 +146,11 @@ class Peers:
     def _merge_whole(self, whole: bytes, diverged_at: bytes | None, is_alone: bool) -> bytes:
         """Returns the client's state vector. Whoever is typing in the room keeps their cells and cursors."""
         copy = self._document.read_foreign(whole)
-        base = self._state.base_with(copy.shown("hash"))
-        if base is None and diverged_at:
+        base, theirs = self._state.base_with(copy.shown("hash")), copy.peek()
+        if base is None and diverged_at and self._state.is_related_to(theirs):
             self._receive(whole, diverged_at)
         else:
-            content = self._state.merged_with_client(base, copy.peek())
+            content = self._state.merged_with_client(base, theirs)
             self._document.take_foreign(whole, content, keeps_its_cells=is_alone)
         return copy.state_vector()
 

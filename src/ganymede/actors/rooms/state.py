@@ -110,6 +110,9 @@ class RoomState:
         known = [(base and base.digest, self.base), *self._earlier_bases]
         return next((content for its_digest, content in known if digest and its_digest == digest), None)
 
+    def is_related_to(self, content: Any) -> bool:
+        return self._form.is_related(self.document.content(), content)
+
     def merged_with_client(self, base: Any, content: Any) -> Any:
         decision = sync.meet_client(self._form, base, self.document.content(), content)
         self.owe(decision.loser)
