@@ -10,6 +10,7 @@ from support.stage import staged, wait
 
 from ganymede.actors.execution.handle import RunCells
 from ganymede.actors.rooms.handle import AddCell, ChangeCell
+from ganymede.actors.system import stop_actors
 from ganymede.notebooks.cells import version_of
 from ganymede.notebooks.ipynb import new_cell
 from ganymede.sim.machine import ROOT
@@ -81,6 +82,18 @@ async def test_unsaved_edits_of_a_deleted_file_end_in_a_conflict_copy(autojump_c
         await wait(61)
         assert f"{ROOT}/a.ipynb" not in stage.machine.names
         assert [cell["id"] for cell in saved_cells(stage, "a-conflict.ipynb")] == ["a", "b"]
+
+
+async def test_a_stop_saves_a_room_that_went_to_sleep_while_its_file_was_unreadable(autojump_clock):
+    async with staged() as stage:
+        put_notebook(stage, {"a": "A"})
+        room = await add_cell(stage, "b")
+        stage.machine.add(f"{ROOT}/a.ipynb", b"<<<<<<<")
+        await wait(120)
+        assert not room.snapshot().is_awake
+        put_notebook(stage, {"a": "mended"})
+        await stop_actors(stage.actors)
+        assert [cell["source"] for cell in saved_cells(stage)] == [["mended"], ["b"]]
 
 
 async def test_nothing_is_scheduled_once_no_room_is_in_use(autojump_clock):

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import nbformat
 import pytest
 from nbformat.sign import NotebookNotary
-from pycrdt import Array, Map, Text
+from pycrdt import Array, Map, Text, create_sync_message, create_update_message, handle_sync_message
 from support.client import Client, eventually
 from support.notebooks import RoomClient, cells_in, code_cell, notebook, sources_in, text_of, write_notebook
 from support.programs import daemon
@@ -235,6 +235,27 @@ def test_a_file_replaced_by_another_notebook_gets_none_of_its_cells(client, path
     assert path.read_bytes() == fresh
     assert text_of(cells_in(tmp_path / "a-conflict.ipynb")["a"]) == "output"
     assert sources_in(tmp_path / "a-conflict1.ipynb") == ["hang", "B", "offline"]
+
+
+def test_a_cell_added_just_before_a_client_sees_the_new_notebook_stays_out_of_it(client, path, tmp_path):
+    late = RoomClient(client, "a.ipynb")
+    late.go_offline()
+    fresh = write_notebook(path, {"z": "Z"}).read_bytes()
+    assert RoomClient(client, "a.ipynb").sources() == ["Z"]
+    late.socket = client.websocket(f"api/collaboration/room/{late.id}")
+    late.socket.send(create_sync_message(late.doc))
+    late.receive()
+    while not (unread := late.socket.recv(10)).startswith(b"\0\1"):
+        pass
+    before = late.doc.get_state()
+    late.cells.append(Map(code_cell("c", Text("late"), outputs=Array(), metadata=Map())))
+    late.socket.send(create_update_message(late.doc.get_update(before)))
+    handle_sync_message(unread[1:], late.doc)
+    eventually(lambda: late.sources() == ["Z"])
+    late.type("z", "!")
+    client.server.stop()
+    assert path.read_bytes() == fresh.replace(b'"Z"', b'"Z!"')
+    assert sorted(sources_in(tmp_path / "a-conflict.ipynb")) == ["Z", "late"]
 
 
 def test_an_editors_backup_is_not_taken_for_a_move(client, path):

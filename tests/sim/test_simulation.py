@@ -21,6 +21,20 @@ def test_a_thousand_seeds_are_clean_and_reach_every_edge_and_fault(capsys):
     assert "Documents: 1000 seeds" in report
 
 
+RARE_SEEDS = {
+    "a panic between a draft and its swap": 3205,
+    "a power cut after a killed server's unsynced swap": 3259,
+    "a move while a killed server's swap is undone": 3643,
+    "a panic before a room's first commit, beside a dead server's log": 5951,
+    "a second return with a notebook that was replaced": 7586,
+}
+
+
+@pytest.mark.parametrize("seed", RARE_SEEDS.values(), ids=RARE_SEEDS)
+def test_a_rare_meeting_of_faults_is_clean(seed):
+    assert judge(scenario_of("documents", seed, {}))[1] is None
+
+
 def test_missing_an_edge_fails():
     done = CliRunner().invoke(main, ["simulate", "--seeds", "2", "--restart-limit", "0", "--all-edges"])
     assert done.exit_code == 1

@@ -46,6 +46,8 @@ class _Exchange:
     """Its state vector, which is yet to be answered."""
     is_level: bool = False
     """It has been sent all that it lacked, and so is sent each update."""
+    shows_another: bool = False
+    """It came with a document that has been replaced, and has yet to confirm that it has the new one."""
 
     @property
     def returning_with(self) -> bytes | None:
@@ -90,6 +92,8 @@ class Peers:
             if exchange.awaits is not None and not (exchange.returning_with and exchange.unanswered):
                 peer.put(ywire.pack(ywire.SYNC, ywire.MISSING, self._document.missing_from(exchange.awaits)))
                 exchange.awaits, exchange.is_level = None, True
+                if exchange.shows_another:
+                    self._ask(peer, self._document.state_vector())
 
     async def hear(self, peer: Peer, said: ywire.StateVector | ywire.Update | ywire.Awareness) -> bool:
         """Returns whether it may have changed what only the server should say, such as which cells run."""
@@ -102,6 +106,7 @@ class Peers:
                 return await self._hear_update(peer, exchange, said)
             elif not exchange.owes_whole:
                 self._document.check_copy(said.data)
+                exchange.shows_another = said.data != _NO_WRITERS and self._document.has_replaced(said.data)
                 exchange.awaits = said.data
         except Foreign:
             exchange.owes_whole, exchange.is_level, exchange.awaits = _Whole.FOREIGN, False, None
@@ -122,7 +127,9 @@ class Peers:
                 return False  # It will be in the whole.
             is_alone = not any(other.is_level for other in self._exchanges.values())
             diverged_at = exchange.returning_with if exchange.owes_whole is _Whole.DIVERGED else None
-            exchange.awaits = await self._threads.run(self._merge_whole, update.data, diverged_at, is_alone)
+            exchange.awaits, exchange.shows_another = await self._threads.run(
+                self._merge_whole, update.data, diverged_at, is_alone
+            )
             exchange.owes_whole = None
             return True
         if not (exchange.is_level or exchange.awaits) and self._document.is_replacement():
@@ -132,6 +139,9 @@ class Peers:
                 exchange.owes_whole = _Whole.DIVERGED
                 self._ask(peer, _NO_WRITERS)
                 return False
+        elif exchange.shows_another:
+            exchange.shows_another = exchange.unanswered > 0
+            return await self._threads.run(self._receive_into_copy, update.data)
         elif len(update.data) <= APPLIED_IN_PLACE_BYTES:
             return self._receive(update.data, None)
         return await self._threads.run(self._receive, update.data, returning_with)
@@ -143,16 +153,28 @@ class Peers:
             self._state.keep_stray_text(received.stray_text)
         return received.has_server_writes
 
-    def _merge_whole(self, whole: bytes, diverged_at: bytes | None, is_alone: bool) -> bytes:
-        """Returns the client's state vector. Whoever is typing in the room keeps their cells and cursors."""
+    def _receive_into_copy(self, data: bytes) -> bool:
+        before = self._document.content()
+        has_server_writes = self._receive(data, None)
+        if (after := self._document.content()) != before:
+            self._state.owe(after)
+            self._document.write(before)
+        return has_server_writes
+
+    def _merge_whole(self, whole: bytes, diverged_at: bytes | None, is_alone: bool) -> tuple[bytes, bool]:
+        """Returns the client's state vector, and whether it has another document altogether.
+
+        Whoever is typing in the room keeps their cells and cursors.
+        """
         copy = self._document.read_foreign(whole)
         base, theirs = self._state.base_with(copy.shown("hash")), copy.peek()
-        if base is None and diverged_at and self._state.is_related_to(theirs):
+        is_another = base is None and not self._state.is_related_to(theirs)
+        if base is None and diverged_at and not is_another:
             self._receive(whole, diverged_at)
         else:
             content = self._state.merged_with_client(base, theirs)
             self._document.take_foreign(whole, content, keeps_its_cells=is_alone)
-        return copy.state_vector()
+        return copy.state_vector(), is_another
 
     def _ask(self, peer: Peer, state_vector: bytes) -> None:
         self._exchanges[peer].unanswered += 1

@@ -115,8 +115,12 @@ class SharedDocument:
         """Raises BadInput or Foreign."""
         theirs, ours = yupdate.read_clocks(state_vector), self._clocks()
         self._check_markers(theirs, ours)
-        if _is_ahead(theirs, ours) and _is_ahead(self._replaced_at(), theirs):
+        if _is_ahead(theirs, ours) and self.has_replaced(state_vector):
             raise Foreign
+
+    def has_replaced(self, state_vector: bytes) -> bool:
+        """Whether that copy is from before the file became another document."""
+        return _is_ahead(self._replaced_at(), yupdate.read_clocks(state_vector))
 
     def is_replacement(self) -> bool:
         return bool(self._replaced_at())
