@@ -9,6 +9,7 @@ from support.notebooks import code_cell, notebook
 from support.strategies import notebooks
 
 from ganymede.notebooks.crdt.document import SharedDocument
+from ganymede.notebooks.crdt.replica import Replica
 from ganymede.notebooks.edits import AddOutput, Begin, EditApplier, SetCount, UpdateDisplay
 from ganymede.notebooks.formats import NotebookFormat
 from ganymede.notebooks.plain import PlainNotebook
@@ -74,3 +75,15 @@ def test_the_layout_is_jupyter_ydocs():
         return type(value), [layout(item) for item in value] if hasattr(value, "pop") else str(value)
 
     assert layout(copy.ycells) == layout(theirs.ycells)
+
+
+@pytest.mark.parametrize(
+    ("change", "diverges"), [({"metadata": {"trusted": True}}, False), ({"source": "B"}, True)]
+)
+def test_gaining_trust_does_not_make_an_offline_client_diverge(change, diverges):
+    document, client = SharedDocument("notebook", "seed"), Replica(1, is_notebook=True)
+    document.write(notebook({"a": "A"}))
+    client.apply(document.whole())
+    typed = client.type(0, "offline", at_end=True)
+    document.write(notebook([code_cell("a", "A") | change]))
+    assert document.has_diverged(client.state_vector(), typed) is diverges

@@ -27,6 +27,8 @@ RARE_SEEDS = {
     "a move while a killed server's swap is undone": 3643,
     "a panic before a room's first commit, beside a dead server's log": 5951,
     "a second return with a notebook that was replaced": 7586,
+    "two clients that return with one lost history": 15734,
+    "a power cut after a killed server's unsynced conflict copy": 15868,
 }
 
 

@@ -105,6 +105,7 @@ class RoomFile:
                 if not (stamp := self._root.stamp_if_there(posixpath.join(folder, location.name))):
                     break
                 if stamp.size == len(data) and self._root.disk.read(location) == data:
+                    self._root.disk.sync_folder(location.parent)
                     return posixpath.join(folder, location.name)
             with Draft(self._root, beside) as draft:
                 draft.append(data)

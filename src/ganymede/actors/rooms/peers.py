@@ -169,7 +169,11 @@ class Peers:
         copy = self._document.read_foreign(whole)
         base, theirs = self._state.base_with(copy.shown("hash")), copy.peek()
         is_another = base is None and not self._state.is_related_to(theirs)
-        if base is None and diverged_at and not is_another:
+        if (
+            diverged_at
+            and base is None
+            and not (is_another or self._document.has_taken_a_copy_since(diverged_at))
+        ):
             self._receive(whole, diverged_at)
         else:
             content = self._state.merged_with_client(base, theirs)

@@ -70,19 +70,17 @@ class SharedDocument:
             return self._notebook.content() if self._notebook else str(self._text)
 
     def write(self, content: Any) -> None:
-        count = len(self._updates)
+        count, matters = len(self._updates), True
         with self._transaction():
             if self._notebook:
-                self._notebook.write(content)
+                matters = self._notebook.write(content)
             else:
                 set_text(self._text, content)
-        if len(self._updates) > count:
+        if matters and len(self._updates) > count:
             self._mark_from(count)
 
     def note_replacement(self) -> None:
-        with self._transaction():
-            self._doc.apply_update(_add_marker(self._markers))
-            self._state["replaced_at"] = self._markers.get_state().hex()
+        self._note_moment("replaced_at")
 
     @contextmanager
     def editing(self) -> Iterator[SharedNotebook]:
@@ -120,10 +118,14 @@ class SharedDocument:
 
     def has_replaced(self, state_vector: bytes) -> bool:
         """Whether that copy is from before the file became another document."""
-        return _is_ahead(self._replaced_at(), yupdate.read_clocks(state_vector))
+        return _is_ahead(self._moment("replaced_at"), yupdate.read_clocks(state_vector))
+
+    def has_taken_a_copy_since(self, state_vector: bytes) -> bool:
+        """If so, that copy's news may already be here, under another writer's name."""
+        return _is_ahead(self._moment("merged_at"), yupdate.read_clocks(state_vector))
 
     def is_replacement(self) -> bool:
-        return bool(self._replaced_at())
+        return bool(self._moment("replaced_at"))
 
     def has_diverged(self, state_vector: bytes, data: bytes) -> bool:
         """Whether a returning copy was edited while this one took other content from the file."""
@@ -184,6 +186,7 @@ class SharedDocument:
         count = len(self._updates)
         self._apply(whole, update, arrivals_win=keeps_its_cells)
         self.write(content)
+        self._note_moment("merged_at")
         self._join_updates_from(count)
 
     def _admit(self, update: ParsedUpdate, known: Clocks) -> None:
@@ -235,9 +238,14 @@ class SharedDocument:
     def _clocks(self) -> Clocks:
         return yupdate.read_clocks(self.state_vector())
 
-    def _replaced_at(self) -> Clocks:
+    def _note_moment(self, key: str) -> None:
+        with self._transaction():
+            self._doc.apply_update(_add_marker(self._markers))
+            self._state[key] = self._markers.get_state().hex()
+
+    def _moment(self, key: str) -> Clocks:
         with suppress(ValueError, TypeError):
-            return yupdate.read_clocks(bytes.fromhex(self.shown("replaced_at")))
+            return yupdate.read_clocks(bytes.fromhex(self.shown(key)))
         return {}
 
     def _check_markers(self, theirs: Clocks, ours: Clocks) -> None:

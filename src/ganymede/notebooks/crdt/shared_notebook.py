@@ -65,8 +65,10 @@ class SharedNotebook:
         self._write_head(self._sound_head(yvalues.out_of_y(raw, self._head)), raw)
         return self._head | {"cells": [] if self._is_blank() else [slot.content for slot in self._slots]}
 
-    def write(self, notebook: Json) -> None:
+    def write(self, notebook: Json) -> bool:
+        """Returns whether it changed more than which cells are trusted."""
         self.refresh()
+        head, before = self._head, {slot: slot.content for slot in self._slots}
         self._write_head(notebook | {"cells": []}, shared_cell.read(self._meta))
         self._hides_placeholder = not notebook["cells"]
         wanted = notebook["cells"] or [self._placeholder()]
@@ -79,6 +81,10 @@ class SharedNotebook:
                 self._add(position, cell)
             elif slot.content is not cell:
                 self._rewrite(slot, cell, position)
+        return (head, list(before)) != (self._head, self._slots) or any(
+            old is not new and (old is None or marks.unmarked(old) != marks.unmarked(new))
+            for old, new in zip(before.values(), wanted, strict=True)
+        )
 
     def refresh(self) -> None:
         for slot in list(self._stale):
