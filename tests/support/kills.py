@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 import httpx
 import pycrdt
 from attrs import define
-from websockets.exceptions import ConnectionClosed
+from websockets.exceptions import ConnectionClosed, InvalidMessage
 
 from support.client import eventually
 from support.notebooks import RoomClient, cells_in, text_of, write_notebook
@@ -50,7 +50,7 @@ class Typist:
         return pycrdt.create_update_message(self.room.doc.get_update(before))
 
     def work(self, client):
-        with suppress(ConnectionClosed, OSError, EOFError):
+        with suppress(ConnectionClosed, InvalidMessage, OSError, EOFError):
             self.room.connect(client)
             while True:
                 self.room.socket.send(self.type())
