@@ -29,6 +29,7 @@ RARE_SEEDS = {
     "a second return with a notebook that was replaced": 7586,
     "two clients that return with one lost history": 15734,
     "a power cut after a killed server's unsynced conflict copy": 15868,
+    "a power cut after a save has swapped back": 20100,
 }
 
 

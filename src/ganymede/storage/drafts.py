@@ -121,6 +121,7 @@ class Draft:
             return
         with suppress(FileNotFoundError):
             self._disk.rename(swap, self._target, Rename.EXCHANGING)
+            self._disk.sync_folder(swap.parent)
         self._file.close()
         _clear(self._root, swap)
         raise Overtaken
@@ -209,6 +210,7 @@ def _clear(root: Root, leftover: Path) -> None:
                 disk.rename(leftover, target, Rename.EXCHANGING)  # The save that displaced it never finished.
                 if _tag(disk.stamp(leftover)) not in junk:  # Someone else got there first.
                     disk.rename(leftover, target, Rename.EXCHANGING)
+                disk.sync_folder(leftover.parent)
         if _tag(disk.stamp(leftover)) in junk:
             disk.remove(leftover)
             return

@@ -103,7 +103,9 @@ def _met_trouble(typed: Entry, by_kind: dict[Saw, list[Entry]]) -> bool:
 
 
 def _check_stored_in_time(by_kind: dict[Saw, list[Entry]]) -> None:
-    stored_at = {word: stored.time for stored in by_kind[Saw.STORED] for word in stored.what.split()}
+    copies = [write for write in by_kind[Saw.WROTE] if "conflict" in write.id]
+    latest_first = sorted((*by_kind[Saw.STORED], *copies), key=lambda kept: -kept.time)
+    stored_at = {word: kept.time for kept in latest_first for word in kept.what.split()}
     deleted = set(_deleted_by_callers(by_kind))
     # A room whose file has become another document sends its tabs away, and they come back a moment later.
     replaced = [e.time for e in by_kind[Saw.OUTSIDE] if e.what == "deletes"]
