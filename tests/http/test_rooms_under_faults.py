@@ -65,7 +65,9 @@ def test_a_revert_holds_while_a_progress_bar_goes_on(client, path, tmp_path):
     say("\r██ next")
     say("\r███ last")
     eventually(lambda: text_of(cells_in(path)["a"]) == "█ old █████ last")
-    assert (room.sources(), names(tmp_path)) == (["hang", "B"], [".ipynb_checkpoints", "a.ipynb"])
+    assert room.sources() == ["hang", "B"]
+    client.server.stop()  # The last save may still have its draft.
+    assert names(tmp_path) == [".ipynb_checkpoints", "a.ipynb"]
 
 
 @pytest.mark.parametrize("in_place", [False, True])
