@@ -28,7 +28,8 @@ def new_window(browser, stack):
     yield new_window
     errors = [error for window in windows for error in window.unexpected_errors()]
     # JupyterLab's debugger expects no failure, even of a question that the kernel's end cuts off.
-    errors = [error for error in errors if "reading 'isStarted'" not in error]
+    cut_off = ("reading 'isStarted'", "Canceled future for debug_request")
+    errors = [error for error in errors if not any(sign in error for sign in cut_off)]
     # On any server, each page's widget manager is sent the answers to the others' and complains.
     assert [error for error in errors if len(windows) == 1 or "Comm not found" not in error] == []
 
