@@ -1,5 +1,6 @@
 """A room's dealings with its file: looking at it, saving it, and keeping conflict copies beside it."""
 
+import copy
 import posixpath
 from contextlib import suppress
 from typing import Any
@@ -58,9 +59,8 @@ class RoomFile:
             is_same = known and known.digest == version.digest
             return Sight(file, stamp, version, None if is_same else self._parse(data, file.path))
         except Refusal as refusal:
-            return Sight(
-                file, stamp, problem=type(refusal)(str(refusal))
-            )  # Its traceback holds the file's bytes.
+            # A copy has no traceback, which would hold the file's bytes.
+            return Sight(file, stamp, problem=copy.copy(refusal))
 
     def sign(self, content: Any) -> None:
         if isinstance(self.format, NotebookFormat):

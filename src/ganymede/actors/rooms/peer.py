@@ -31,7 +31,7 @@ class Peer:
         self._waiting.unpark()
 
     async def take(self) -> list[bytes]:
-        """None once it has ended."""
+        """Empty once it has ended."""
         while not self._messages and not self._has_ended:
             await self._waiting.park()
         messages = list(self._messages)
