@@ -280,3 +280,29 @@ def test_the_command_opens_a_browser_and_loads_no_other_server(tmp_path):
         with open(opener.removeprefix("file://")) as page:
             assert url in page.read()
     assert not re.search(r"\| +(tornado|jupyter_server)\b", (tmp_path / "imports").read_text())
+
+
+@pytest.mark.parametrize(
+    ("away", "back"),
+    [
+        ("move-cell-down", "move-cell-up"),
+        ("delete-cell", "undo-cell-action"),
+        ("cut-cell", "paste-cell-above"),
+    ],
+)
+def test_a_cell_keeps_every_line_while_it_is_moved_or_deleted(opened, client, tmp_path, away, back):
+    window = opened("hang", "other", kernel="fake")
+    window.run(0)
+    eventually(client.host.codes)
+    kernel_id, request = only_kernel(client), client.host.received[-1]
+    client.host.print(kernel_id, request, "one\n")
+    expect(window.output(0)).to_have_text("one")
+    window.command(f"notebook:{away}")
+    eventually(lambda: sources_in(tmp_path / "a.ipynb")[0] == "other")
+    client.host.print(kernel_id, request, "two\n")
+    client.host.finish(kernel_id, request)
+    eventually(lambda: not client.json("GET", f"api/kernels/{kernel_id}/execute"))
+    window.command(f"notebook:{back}")
+    expect(window.output(0)).to_have_text("one two")
+    expect(window.cell(0).locator(".jp-InputPrompt")).to_have_text("[1]:")
+    eventually(lambda: [text_of(c) for c in cells_in(tmp_path / "a.ipynb").values()] == ["one\ntwo\n", ""])

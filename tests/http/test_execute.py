@@ -5,6 +5,7 @@ import json
 import nbclient
 import nbformat
 import pytest
+from pycrdt import Map
 from support.client import content_of, eventually
 from support.notebooks import RoomClient, cells_in, code_cell, text_of, write_notebook
 from support.specs import BARE_KERNEL, install_spec
@@ -277,3 +278,47 @@ def test_a_bad_request_runs_nothing(client, tmp_path, body, status):
     write_notebook(tmp_path / "a.ipynb", {"a": "1"})
     client.json("POST", f"api/kernels/{client.start_ready()}/execute", body, status=status)
     assert client.host.codes() == []
+
+
+@pytest.mark.parametrize("ends_meanwhile", [False, True])
+def test_a_cell_that_is_cut_as_it_runs_comes_back_with_every_line(client, tmp_path, ends_meanwhile):
+    path = write_notebook(tmp_path / "a.ipynb", {"a": "hang", "b": "B"})
+    room, kernel_id = RoomClient(client, "a.ipynb"), client.start()
+    job = client.submit(kernel_id, {"path": "a.ipynb", "cells": ["a"]})
+    eventually(client.host.codes)
+    request = client.host.received[-1]
+
+    def finish():
+        client.host.finish(kernel_id, request)
+        client.poll(job)
+
+    client.host.print(kernel_id, request, "one\n")
+    room.until(lambda: len(room.cell("a")["outputs"]))
+    clipboard = room.cell("a").to_py()
+    with room.editing():
+        del room.cells[0]
+    client.host.print(kernel_id, request, "two\n")
+    if ends_meanwhile:
+        finish()
+        client.run_cells(kernel_id, "a.ipynb", ["b"] * 20)
+    with room.editing():
+        room.cells.append(Map(clipboard))
+    room.until(lambda: "two" in text_of(room.cell("a").to_py()))
+    assert room.states() == ["idle", "idle" if ends_meanwhile else "running"]
+    client.host.print(kernel_id, request, "three\n")
+    if not ends_meanwhile:
+        finish()
+    eventually(lambda: "three" in text_of(cells_in(path).get("a", {"outputs": []})))
+    assert (text_of(cells_in(path)["a"]), cells_in(path)["a"]["execution_count"]) == ("one\ntwo\nthree\n", 1)
+
+
+def test_outputs_that_were_cleared_do_not_come_back_when_their_cell_moves(client, tmp_path):
+    write_notebook(tmp_path / "a.ipynb", {"a": "A", "b": "B"})
+    room = RoomClient(client, "a.ipynb")
+    client.run_cells(client.start(), "a.ipynb", ["a"])
+    with room.sync().editing():
+        room.cell("a")["outputs"].clear()
+        room.cell("a")["execution_count"] = None
+    with room.editing():
+        room.cells.append(Map(room.cells.pop(0)))
+    assert text_of(room.sync().cell("a").to_py()) == ""

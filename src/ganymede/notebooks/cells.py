@@ -20,6 +20,14 @@ class CodeCell:
     execution_count: int | None = None
 
 
+@frozen
+class ClientChanges:
+    """The ids of cells that clients have put in, and of those whose outputs they have changed."""
+
+    arrived: tuple[str, ...]
+    outputs_edited: tuple[str, ...]
+
+
 class OutputList(Protocol):
     def __len__(self) -> int: ...
 
@@ -39,6 +47,8 @@ class Cells(Protocol):
 
     def ids(self) -> list[str]: ...
 
+    def has(self, cell_id: str) -> bool: ...
+
     def cell(self, cell_id: str) -> Json | None: ...
 
     def insert(self, cell: Json, before: str | None) -> None: ...
@@ -48,6 +58,8 @@ class Cells(Protocol):
     def set_source(self, cell_id: str, source: str) -> None: ...
 
     def running(self) -> list[str]: ...
+
+    def is_running(self, cell_id: str) -> bool: ...
 
     def mark(self, cell_id: str, is_running: bool) -> None: ...
 

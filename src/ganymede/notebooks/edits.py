@@ -1,15 +1,18 @@
 """What running a cell does to its notebook, as data that can be sent to a room."""
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Sequence
 from typing import assert_never
 
-from attrs import frozen
+from attrs import Factory, define, frozen
 
-from ganymede.notebooks.cells import Cells
+from ganymede.notebooks.cells import Cells, ClientChanges, OutputList
 from ganymede.notebooks.outputs import OutputArea
+from ganymede.notebooks.plain import PlainOutputs
 from ganymede.protocol.jsontext import Json
 
 CELLS_REMEMBERED = 10_000
+ENDED_COPIES_KEPT = 8
 
 
 @frozen
@@ -46,12 +49,24 @@ class UpdateDisplay:
 Edit = Mark | Begin | SetCount | AddOutput | UpdateDisplay
 
 
+@define
+class _Execution:
+    """What a cell's latest execution has written."""
+
+    area: OutputArea = Factory(OutputArea)
+    copy: PlainOutputs | None = Factory(PlainOutputs)
+    """Of its outputs, for as long as a client may yet bring the cell back without them."""
+    count: int | None = None
+
+
 class EditApplier:
-    """It holds none of the notebook, so it can outlast a room's document and still place late output."""
+    """It holds no part of a document, so it can outlast a room's and still place late output."""
 
     def __init__(self) -> None:
         self.running: dict[str, None] = {}
-        self._areas: dict[str, OutputArea] = {}
+        self._executions: dict[str, _Execution] = {}
+        self._ended: deque[_Execution] = deque()
+        """The last few, which still have their copies."""
 
     def apply(self, cells: Cells, edits: Iterable[Edit]) -> None:
         for edit in edits:
@@ -61,41 +76,109 @@ class EditApplier:
                 case Begin():
                     self._begin(cells, edit.cell_id)
                 case SetCount():
-                    if edit.cell_id in self._areas:
+                    if execution := self._executions.get(edit.cell_id):
+                        execution.count = edit.count
                         cells.set_count(edit.cell_id, edit.count)
                 case AddOutput() | UpdateDisplay():
                     self._output(cells, edit)
                 case _:
                     assert_never(edit)
 
+    def follow_client(self, cells: Cells, changes: ClientChanges) -> None:
+        """A page moves, pastes or undeletes a cell by making it anew, as it was when the page last saw it."""
+        for cell_id in changes.outputs_edited:
+            if (execution := self._executions.get(cell_id)) and execution.copy is not None:
+                cell = cells.cell(cell_id) if cell_id in self.running else None
+                execution.copy = PlainOutputs(cell.get("outputs", ())) if cell else None
+        for cell_id in changes.arrived:
+            if execution := self._executions.get(cell_id):
+                _bring_up_to_date(cells, cell_id, execution)
+            if cells.is_running(cell_id) != (cell_id in self.running):
+                cells.mark(cell_id, cell_id in self.running)
+
     def restore_marks(self, cells: Cells) -> None:
         """Marks as running the cells that are, and no others."""
         for cell_id in [*cells.running(), *self.running]:
             cells.mark(cell_id, cell_id in self.running)
 
+    def drop_copies(self) -> None:
+        """Of the executions that have ended."""
+        for cell_id, execution in self._executions.items():
+            if cell_id not in self.running:
+                execution.copy = None
+
     def forget(self) -> None:
         """The notebook is another one now. A cell that has begun must not write into its namesake."""
-        self._areas.clear()
+        self._executions.clear()
+        self._ended.clear()
         self.running.clear()
 
     def _mark(self, cells: Cells, mark: Mark) -> None:
+        cells.mark(mark.cell_id, mark.is_running)
         if mark.is_running:
             self.running[mark.cell_id] = None
-        else:
-            self.running.pop(mark.cell_id, None)
-        cells.mark(mark.cell_id, mark.is_running)
+            return
+        self.running.pop(mark.cell_id, None)
+        # One whose cell is gone keeps its copy, however much runs before the deletion is undone.
+        if (execution := self._executions.get(mark.cell_id)) and cells.has(mark.cell_id):
+            self._ended.append(execution)
+            if len(self._ended) > ENDED_COPIES_KEPT:
+                self._ended.popleft().copy = None
 
     def _begin(self, cells: Cells, cell_id: str) -> None:
-        self._areas.pop(cell_id, None)
-        self._areas[cell_id] = OutputArea()
-        if len(self._areas) > CELLS_REMEMBERED:
-            del self._areas[next(iter(self._areas))]
+        if earlier := self._executions.pop(cell_id, None):
+            earlier.copy = None
+        self._executions[cell_id] = _Execution()
+        if len(self._executions) > CELLS_REMEMBERED:
+            del self._executions[next(iter(self._executions))]
         cells.begin(cell_id)
 
     def _output(self, cells: Cells, edit: AddOutput | UpdateDisplay) -> None:
-        if not (area := self._areas.get(edit.cell_id)) or (outputs := cells.outputs(edit.cell_id)) is None:
+        if not (execution := self._executions.get(edit.cell_id)):
+            return
+        outputs, copy = cells.outputs(edit.cell_id), execution.copy
+        if copy is not None:
+            outputs = copy if outputs is None else _CopiedOutputs(outputs, copy)
+        if outputs is None:
             return
         if isinstance(edit, AddOutput):
-            area.add(outputs, edit.msg_type, edit.content)
+            execution.area.add(outputs, edit.msg_type, edit.content)
         else:
-            area.update_display(outputs, edit.display_id, edit.content)
+            execution.area.update_display(outputs, edit.display_id, edit.content)
+
+
+def _bring_up_to_date(cells: Cells, cell_id: str, execution: _Execution) -> None:
+    cell = cells.cell(cell_id) or {}
+    was_unfinished = cells.is_running(cell_id) or cell.get("execution_count") is None
+    if execution.copy is None or not was_unfinished:
+        return
+    cells.begin(cell_id)
+    if (outputs := cells.outputs(cell_id)) is not None:
+        outputs.replace_from(0, execution.copy.read())
+    if execution.count is not None:
+        cells.set_count(cell_id, execution.count)
+
+
+@frozen
+class _CopiedOutputs:
+    _outputs: OutputList
+    _copy: PlainOutputs
+
+    def __len__(self) -> int:
+        return len(self._outputs)
+
+    def read(self, start: int = 0) -> list[Json]:
+        return self._copy.read(start)
+
+    def replace_from(self, start: int, outputs: Sequence[Json]) -> None:
+        self._outputs.replace_from(start, outputs)
+        self._copy.replace_from(start, outputs)
+
+    def rewrite_stream_end(self, old_end: str, new_end: str) -> None:
+        self._outputs.rewrite_stream_end(old_end, new_end)
+        self._copy.rewrite_stream_end(old_end, new_end)
+
+    def take_disturbance(self) -> bool:
+        if is_disturbed := self._outputs.take_disturbance() or len(self._outputs) != len(self._copy):
+            self._copy.replace_from(0, self._outputs.read())
+        return is_disturbed

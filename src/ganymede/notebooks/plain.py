@@ -102,6 +102,9 @@ class PlainNotebook:
     def ids(self) -> list[str]:
         return list(self._cells)
 
+    def has(self, cell_id: str) -> bool:
+        return cell_id in self._cells
+
     def cell(self, cell_id: str) -> Json | None:
         if cell_id in self._stale:
             del self._stale[cell_id]
@@ -129,6 +132,9 @@ class PlainNotebook:
 
     def running(self) -> list[str]:
         return list(self._running)
+
+    def is_running(self, cell_id: str) -> bool:
+        return cell_id in self._running
 
     def mark(self, cell_id: str, is_running: bool) -> None:
         if is_running:

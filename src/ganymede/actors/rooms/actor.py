@@ -157,7 +157,7 @@ class RoomActor:
             and not (self._is_unsaved or self._tasks or self._holds)
         ):
             mail.answer.give(None)
-        elif not isinstance(mail, h.Leave):
+        elif not (isinstance(mail, h.Leave) or (isinstance(mail, h.Nudge) and self._postponed)):
             self._postponed.append(mail)
             self._wake()
 

@@ -94,6 +94,7 @@ class AwakeRoom:
         self._save_after = SAVE_AFTER_SECS
         self._syncing: list[h.Sync | h.Flush] | None = None
         self._to_sync: list[h.Sync | h.Flush] = []
+        """All but two have a sender that waits, which bounds how many there are."""
         self._store_after = self._retry_after = 0.0
         self._storing: list[f.AboutToSave | f.AwaitStore] | None = None
         self._to_store: list[f.AboutToSave | f.AwaitStore] = []
@@ -102,7 +103,7 @@ class AwakeRoom:
         self._note_sight(opened.sight, opened.is_other_document)
         self.show()
         if self.state.is_unsaved:
-            self._to_sync.append(h.Sync(saves=True))
+            self._save_soon()
 
     # For the actor
 
@@ -114,6 +115,8 @@ class AwakeRoom:
                 cell_requests.answer(mail, self.state.document, self._lasting.applier)
             case h.Flush() if not self.state.is_unsaved:
                 mail.answer.give(None)
+            case h.Nudge() if self._to_sync:
+                pass
             case h.Sync() | h.Flush():
                 self._to_sync.append(mail)
             case h.ReadAsFile():
@@ -144,7 +147,7 @@ class AwakeRoom:
 
     def on_alarm(self, alarm: Alarm) -> None:
         if alarm is Alarm.SAVE:
-            self._to_sync.append(h.Sync(saves=True))
+            self._save_soon()
         elif self._storing is None:
             self._store()
 
@@ -178,13 +181,14 @@ class AwakeRoom:
         self._peers.end_all()
         self.is_leaving, self._has_stored_in_vain = True, False
         if self.state.is_unsaved:
-            self._to_sync.append(h.Sync(saves=True))
+            self._save_soon()
 
     def stay(self) -> None:
         self.is_leaving = False
 
     def abandon(self, refusal: Refusal) -> None:
         self._peers.end_all()
+        self._lasting.applier.drop_copies()
         for mail in (*(self._syncing or ()), *self._to_sync):
             mail.answer.refuse(refusal)
 
@@ -209,16 +213,21 @@ class AwakeRoom:
         if isinstance(mail, h.Leave):
             self._peers.leave(mail.peer)
             if not self._peers and self.state.is_unsaved:
-                self._to_sync.append(h.Sync(saves=True))
+                self._save_soon()
             return
         if isinstance(mail, h.Join):
             if self._is_stuck:
                 raise NoSpace(str(self._problem))
             self._peers.join(mail.peer)
             self._lasting.copies.clear()
-        elif await self._peers.hear(mail.peer, mail.said):
-            self._restore_marks()
-            self.show()
+        else:
+            may_have_marked = await self._peers.hear(mail.peer, mail.said)
+            if changes := self._peers.take_changes():
+                with self.state.document.editing() as cells:
+                    self._lasting.applier.follow_client(cells, changes)
+            if may_have_marked:
+                self._restore_marks()
+                self.show()
         mail.answer.give(None)
 
     @property
@@ -236,6 +245,10 @@ class AwakeRoom:
             self.state.collect(is_edit=False)
 
     # The file
+
+    def _save_soon(self) -> None:
+        if not any(isinstance(mail, h.Sync) and mail.saves for mail in self._to_sync):
+            self._to_sync.append(h.Sync(saves=True))
 
     def _sync(self) -> None:
         self._syncing, self._to_sync = self._to_sync, []
@@ -272,6 +285,7 @@ class AwakeRoom:
             self._lasting.applier.forget()
             self._peers.end_all()  # What they have on its way is for the old one. They come straight back.
         if sight.content is not None or sight.problem:
+            self._lasting.applier.drop_copies()  # They must not outdo what the file has brought.
             self._restore_marks()
 
     def _on_copy_kept(self, mail: f.CopyKept) -> None:

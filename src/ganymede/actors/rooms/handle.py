@@ -111,6 +111,11 @@ class Sync(Ask[None]):
 
 
 @frozen
+class Nudge(Sync):
+    """Nobody waits for its answer, so a room drops it if it is going to look anyway."""
+
+
+@frozen
 class Flush(Ask[None]):
     """Saves if there is anything to save."""
 
@@ -178,7 +183,7 @@ class Room(Meeting):
 
     async def nudge(self) -> None:
         """Its file seems to have changed. This does not wait for the room to look."""
-        await self._mailbox.tell(Sync(saves=False))
+        await self._mailbox.tell(Nudge(saves=False))
 
     async def release(self, hold: Hold) -> None:
         await self._tell_surely(Release(hold))

@@ -18,6 +18,7 @@ from ganymede.actors.rooms.presence import Presence
 from ganymede.actors.rooms.state import RoomState
 from ganymede.errors import BadInput, Unavailable
 from ganymede.notebooks import ywire
+from ganymede.notebooks.cells import ClientChanges
 from ganymede.notebooks.yupdate import Foreign, Gap
 from ganymede.storage.storage import Threads
 
@@ -118,6 +119,9 @@ class Peers:
             if not exchange.unanswered:  # It will be in the answer, with what it builds on.
                 self._ask(peer, self._document.state_vector())
         return False
+
+    def take_changes(self) -> ClientChanges | None:
+        return self._document.take_client_changes()
 
     async def _hear_update(self, peer: Peer, exchange: _Exchange, update: ywire.Update) -> bool:
         if update.is_answer and exchange.unanswered:

@@ -17,6 +17,7 @@ from attrs import frozen
 from pycrdt import Doc, Map, Text, merge_updates
 
 from ganymede.notebooks import yupdate, ywire
+from ganymede.notebooks.cells import ClientChanges
 from ganymede.notebooks.crdt.shared_cell import read
 from ganymede.notebooks.crdt.shared_notebook import SharedNotebook
 from ganymede.notebooks.crdt.text import mend_line_endings, set_text
@@ -105,6 +106,9 @@ class SharedDocument:
 
     def shown(self, key: str) -> Any:
         return read(self._state).get(key)
+
+    def take_client_changes(self) -> ClientChanges | None:
+        return self._notebook.take_client_changes() if self._notebook else None
 
     def state_vector(self) -> bytes:
         return self._doc.get_state()

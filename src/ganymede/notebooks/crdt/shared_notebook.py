@@ -13,7 +13,7 @@ from typing import Any
 from pycrdt import Array, Doc, Map
 
 from ganymede.notebooks import ipynb, marks, yvalues
-from ganymede.notebooks.cells import PLACEHOLDER_PREFIX, is_placeholder
+from ganymede.notebooks.cells import PLACEHOLDER_PREFIX, ClientChanges, is_placeholder
 from ganymede.notebooks.crdt import shared_cell
 from ganymede.notebooks.crdt.shared_cell import SharedOutputs, Slot
 from ganymede.notebooks.crdt.text import mend_line_endings, set_text
@@ -25,7 +25,7 @@ MOVES_REMEMBERED = 32
 
 
 class SharedNotebook:
-    """All but `peek` and `noting_changes` must be called in a transaction."""
+    """All but `peek`, `noting_changes` and `take_client_changes` must be called in a transaction."""
 
     def __init__(self, doc: Doc[Any]) -> None:
         self._meta: Map[Any] = doc.get("meta", type=Map)
@@ -38,6 +38,8 @@ class SharedNotebook:
         self._arrivals: dict[Slot, None] = {}
         """Slots whose ids are yet to be checked."""
         self._hides_placeholder = False
+        self._client_changes: dict[Slot, bool] = {}
+        """True for a cell that a client has put in, and false for one whose outputs it has changed."""
 
     # The whole
 
@@ -140,6 +142,16 @@ class SharedNotebook:
                 has_restored = True
         return has_restored
 
+    def take_client_changes(self) -> ClientChanges | None:
+        changes, self._client_changes = self._client_changes, {}
+        if not changes:
+            return None
+        ids = [(slot.id, is_new) for slot, is_new in changes.items() if self._by_id.get(slot.id) is slot]
+        return ClientChanges(
+            tuple(cell_id for cell_id, is_new in ids if is_new),
+            tuple(cell_id for cell_id, is_new in ids if not is_new),
+        )
+
     def _note_changes(self, events: list[Any]) -> None:
         # The paths of the others are positions after the list's own change.
         for event in sorted(events, key=lambda event: len(event.path)):
@@ -149,7 +161,9 @@ class SharedNotebook:
             slot = self._slots[event.path[0]]
             keys = getattr(event, "keys", ()) if len(event.path) == 1 else event.path[1:2]
             self._stale[slot] = None
-            slot.is_disturbed |= "outputs" in keys
+            if "outputs" in keys:
+                slot.is_disturbed = True
+                self._client_changes.setdefault(slot, False)
             if "id" in keys:
                 self._by_id.pop(slot.id, None)
                 slot.id, self._arrivals[slot] = "", None
@@ -168,6 +182,7 @@ class SharedNotebook:
             arrived += slots
         for slot in arrived:
             self._arrivals[slot] = self._stale[slot] = None
+            self._client_changes[slot] = True
             if (
                 gone
                 and slot.shared is not None
@@ -183,6 +198,9 @@ class SharedNotebook:
 
     def ids(self) -> list[str]:
         return [] if self._is_blank() else [slot.id for slot in self._slots]
+
+    def has(self, cell_id: str) -> bool:
+        return cell_id in self._by_id
 
     def cell(self, cell_id: str) -> Json | None:
         slot = self._by_id.get(cell_id)
@@ -204,6 +222,9 @@ class SharedNotebook:
     def running(self) -> list[str]:
         self.refresh()
         return [slot.id for slot in self._slots if slot.is_running]
+
+    def is_running(self, cell_id: str) -> bool:
+        return self.cell(cell_id) is not None and self._by_id[cell_id].is_running
 
     def mark(self, cell_id: str, is_running: bool) -> None:
         state = "running" if is_running else "idle"
