@@ -30,6 +30,8 @@ RARE_SEEDS = {
     "two clients that return with one lost history": 15734,
     "a power cut after a killed server's unsynced conflict copy": 15868,
     "a power cut after a save has swapped back": 20100,
+    "a stop before a tab has confirmed that it has the new notebook": 43985,
+    "a power cut after a killed server's unsynced save over HTTP": 44477,
 }
 
 

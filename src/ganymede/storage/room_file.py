@@ -56,8 +56,12 @@ class RoomFile:
                     return Sight(file, stamp, known)
                 data = self._root.read(location)
             version = Version(stamp, drafts.digest_of(data))
-            is_same = known and known.digest == version.digest
-            return Sight(file, stamp, version, None if is_same else self._parse(data, file.path))
+            if known and known.digest == version.digest:
+                return Sight(file, stamp, version)
+            # A killed server may have left its save unsynced, and a power cut must not undo it now.
+            with suppress(OSError):
+                self._root.disk.sync_folder(location.parent)
+            return Sight(file, stamp, version, self._parse(data, file.path))
         except Refusal as refusal:
             # A copy has no traceback, which would hold the file's bytes.
             return Sight(file, stamp, problem=copy.copy(refusal))
@@ -88,11 +92,6 @@ class RoomFile:
                 draft.publish_over(over) if over else draft.publish_as_new([self._root.locate(path)])
             except FileNotFoundError:  # Its folder has moved.
                 raise drafts.Overtaken from None
-
-    def make_durable(self, path: str) -> None:
-        """Finishes a killed server's save. A power cut could undo it, after the log had taken it as done."""
-        with suppress(OSError, Refusal):
-            self._root.disk.sync_folder(self._root.locate(path).parent)
 
     def keep_copy(self, path: str, content: Any) -> str:
         """Returns the copy's path. One that a killed server wrote is not written again."""

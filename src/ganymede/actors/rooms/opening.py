@@ -36,8 +36,6 @@ class Opener:
         is_behind = bool(stored and stored.is_behind)
         if not state and sight.problem:
             raise sight.problem
-        if stored and (stored.standing.saving or is_behind):
-            self.file.make_durable(sight.file.path)
         if not state or is_behind:
             state = self._begin_again(state, stored)
         if unstored:

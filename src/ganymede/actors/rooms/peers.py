@@ -91,6 +91,8 @@ class Peers:
                     peer.put(message)
         for peer, exchange in self._exchanges.items():
             if exchange.awaits is not None and not (exchange.returning_with and exchange.unanswered):
+                if exchange.shows_another:
+                    peer.put(ywire.pack(ywire.SYNC, ywire.UPDATE, self._document.new_receipt()))
                 peer.put(ywire.pack(ywire.SYNC, ywire.MISSING, self._document.missing_from(exchange.awaits)))
                 exchange.awaits, exchange.is_level = None, True
                 if exchange.shows_another:
@@ -172,6 +174,8 @@ class Peers:
         """
         copy = self._document.read_foreign(whole)
         base, theirs = self._state.base_with(copy.shown("hash")), copy.peek()
+        if self._document.lacks_receipt(copy.state_vector()) and self._state.has_edits(theirs, base):
+            base = None
         is_another = base is None and not self._state.is_related_to(theirs)
         if (
             diverged_at

@@ -110,6 +110,9 @@ class RoomState:
         known = [(base and base.digest, self.base), *self._earlier_bases]
         return next((content for its_digest, content in known if digest and its_digest == digest), None)
 
+    def has_edits(self, content: Any, base: Any) -> bool:
+        return base is None or self._form.differs(self._form.exact(content, base), base)
+
     def is_related_to(self, content: Any) -> bool:
         return self._form.is_related(self.document.content(), content)
 

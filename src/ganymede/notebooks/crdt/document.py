@@ -27,7 +27,7 @@ from ganymede.notebooks.yvalues import editable_text, into_y
 from ganymede.protocol.jsontext import Json
 
 # The top bits of the ids that the server writes under. Format 1 wrote everything under the first.
-_MARKER_TAG, _SERVER_TAG = 0x6A9E5, 0x6A9E6
+_MARKER_TAG, _SERVER_TAG, _RECEIPT_TAG = 0x6A9E5, 0x6A9E6, 0x6A9E7
 _NOTHING = b"\0\0"
 
 
@@ -117,12 +117,25 @@ class SharedDocument:
         """Raises BadInput or Foreign."""
         theirs, ours = yupdate.read_clocks(state_vector), self._clocks()
         self._check_markers(theirs, ours)
-        if _is_ahead(theirs, ours) and self.has_replaced(state_vector):
+        if _is_ahead(theirs, ours) and (self.has_replaced(state_vector) or self.lacks_receipt(state_vector)):
             raise Foreign
 
     def has_replaced(self, state_vector: bytes) -> bool:
         """Whether that copy is from before the file became another document."""
         return _is_ahead(self._moment("replaced_at"), yupdate.read_clocks(state_vector))
+
+    def new_receipt(self) -> bytes:
+        """An update for a client that is about to be shown another document. Its answer brings it back."""
+        self._strangers += 1
+        return _add_marker(_new_doc(_RECEIPT_TAG, f"{self._seed} {self._strangers}"))
+
+    def lacks_receipt(self, state_vector: bytes) -> bool:
+        """If so, that copy has the new document, and yet its edits may have been meant for the old."""
+        ours = self._clocks()
+        return any(
+            writer >> 32 == _RECEIPT_TAG and writer not in ours
+            for writer in yupdate.read_clocks(state_vector)
+        )
 
     def has_taken_a_copy_since(self, state_vector: bytes) -> bool:
         """If so, that copy's news may already be here, under another writer's name."""

@@ -25,10 +25,11 @@ class Callers:
     async def print(self, server: Server, path: str, random: Random) -> None:
         """A new cell prints a few lines, and perhaps one more long after it has ended."""
         async with server.actors.rooms.leased("notebook", path) as lease:
-            document = document_of(json.dumps(await lease.cells()).encode())
+            document = document_of(json.dumps(cells := await lease.cells()).encode())
             cell = cell_of(word := self._words.new(document))
             self._history.note(Saw.EDIT, server.name, id=word, what="a new cell")
-            await lease.room.ask(AddCell(cell, None))
+            # With no cell to go before, it would rightly go into whichever notebook had the path by now.
+            await lease.room.ask(AddCell(cell, cells[-1]["id"]))
             await lease.apply([Mark(cell["id"], True), Begin(cell["id"])])
             for pause in (0, 0.25, 1, random.choice((0, 0, 61))):
                 if pause > 1:
