@@ -68,4 +68,6 @@ def words_in(data: bytes) -> str:
 
 
 def document_of(data: bytes) -> str:
-    return words_in(data)[1:].partition(":")[0]
+    """The newest. A tab that is shown a replacement may for a moment still have a cell of the old."""
+    names = {word[1:].partition(":")[0] for word in words_in(data).split()}
+    return max(names, key=lambda name: int(name[1:]), default="")
