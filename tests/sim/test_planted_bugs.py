@@ -166,11 +166,6 @@ def aborted_cells_stay_marked(patch):
     wrap(patch, Executor, "_end", end_without_unmarking)
 
 
-@bugs.planted("A plan keeps every cell that ran, in order")
-def a_second_loss_forgets_the_plan(patch):
-    patch.setattr("ganymede.actors.restore.actor.extend", lambda earlier, newly: tuple(newly))
-
-
 @pytest.mark.parametrize("plant", bugs.rules, ids=lambda plant: plant.__name__)
 def test_it_is_caught(plant, monkeypatch):
     plant(monkeypatch)

@@ -19,6 +19,7 @@ def test_a_thousand_seeds_are_clean_and_reach_every_edge_and_fault(capsys):
         print(f"\n{report}")
     assert int(re.search(r"(\d+) events", report)[1]) >= 500_000
     assert "Documents: 1000 seeds" in report
+    assert "Restore: 1000 seeds" in report
 
 
 RARE_SEEDS = {
@@ -54,7 +55,7 @@ def test_a_seed_gives_the_same_bytes_in_any_process():
 
     assert timeline("3", "1") == timeline("3", "2") != timeline("4", "1")
     for seed in range(20):
-        for part in ("kernels", "documents"):
+        for part in ("kernels", "documents", "restore"):
             assert judge(scenario_of(part, seed, {})) == judge(scenario_of(part, seed, {}))
 
 

@@ -15,6 +15,7 @@ from ganymede.actors.notebook_runs import task
 from ganymede.actors.notebook_runs.actor import NotebookRunsActor
 from ganymede.actors.notebook_runs.handle import Drain, InterruptAll
 from ganymede.actors.restore.actor import RestoreActor
+from ganymede.actors.restore.handle import StoreHistories
 from ganymede.actors.rooms import actor as room
 from ganymede.actors.rooms.handle import StopRooms
 from ganymede.actors.rooms.log import COMPACT_AFTER_BYTES
@@ -41,7 +42,7 @@ def start_actors(
     **for_kernels: Any,
 ) -> Actors:
     """They live until the nursery is cancelled. `for_kernels` overrides what kernels are given."""
-    restore, claims = RestoreActor(), ClaimsActor()
+    restore, claims = RestoreActor(storage, author), ClaimsActor()
     for_kernels.setdefault("locate", partial(_locate, storage))
     supervisor = Supervisor(
         Services(backend, backend, backend, policy, author, restore=restore.handle, **for_kernels)
@@ -52,7 +53,7 @@ def start_actors(
         can_share=can_share,
     )
     files = FilesActor(storage, claims.handle, rooms.handle)
-    execution = ExecutionActor(author, restore.handle, rooms.handle)
+    execution = ExecutionActor(author, restore.handle, rooms.handle, storage.work_threads)
     for_runs = task.Services(
         storage, supervisor.handle, execution.handle, trio.CapacityLimiter(notebook_runs_at_once)
     )
@@ -80,6 +81,7 @@ async def stop_actors(actors: Actors) -> None:
     await actors.execution.drain()
     await actors.notebook_runs.ask(Drain())
     await actors.rooms.ask(StopRooms())
+    await actors.restore.ask(StoreHistories())
 
 
 async def _locate(storage: Storage, place: Place) -> Location:

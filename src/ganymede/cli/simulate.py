@@ -23,10 +23,10 @@ def _policy_options(command: Command) -> Command:
 @click.option("--shrink", "shrinks", is_flag=True, help="With --seed: only the steps that its failure needs.")
 @click.option("--jobs", type=click.IntRange(1), help="Processes to use.  [default: one for each core]")
 @click.option(
-    "--part", type=click.Choice(list(TO_REACH)), help="Only this.  [default: both; with --seed, kernels]"
+    "--part", type=click.Choice(list(TO_REACH)), help="Only this.  [default: all; with --seed, kernels]"
 )
 @click.option(
-    "--all-edges", is_flag=True, help="Fail unless every lifecycle edge and storage fault is reached."
+    "--all-edges", is_flag=True, help="Fail unless every lifecycle edge and every fault is reached."
 )
 @_policy_options
 def simulate(

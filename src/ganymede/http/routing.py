@@ -1,7 +1,7 @@
 """How routes are declared, and how they read and write JSON."""
 
 import io
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import trio
@@ -68,12 +68,16 @@ async def read_body(request: Request, limit: int = BODY_LIMIT) -> bytes:
     return body.getvalue()
 
 
-async def read_json(request: Request) -> Json:
-    """An empty body is an empty object."""
-    body = await read_body(request)
-    if len(body) > PARSED_IN_PLACE:
-        return await trio.to_thread.run_sync(jsontext.parse_object, body, "The request's body")
-    return jsontext.parse_object(body, "The request's body") if body.strip() else {}
+async def read_json(request: Request, keys: Sequence[str] | None = None) -> Json:
+    """An empty body is an empty object. If `keys` are given, any other is refused."""
+    data = await read_body(request)
+    if len(data) > PARSED_IN_PLACE:
+        body = await trio.to_thread.run_sync(jsontext.parse_object, data, "The request's body")
+    else:
+        body = jsontext.parse_object(data, "The request's body") if data.strip() else {}
+    if keys and (unknown := body.keys() - set(keys)):
+        raise BadInput(f'"{min(unknown)}" cannot be set here. The body takes: {", ".join(keys)}.')
+    return body
 
 
 def query_number(request: HTTPConnection, name: str, default: int) -> int:

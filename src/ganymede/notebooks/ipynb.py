@@ -101,6 +101,11 @@ def with_ids(notebook: Json) -> Json:
     return notebook | {"cells": cells}
 
 
+def is_positional(cell_id: str) -> bool:
+    """Whether `with_ids` could have made it."""
+    return re.fullmatch(r"cell-\d+_*", cell_id) is not None
+
+
 def _is_json(text: str) -> bool:
     try:
         jsontext.parse(text, "")

@@ -8,6 +8,8 @@ from ganymede.protocol.jsontext import Json
 
 OUTPUT_TYPES = frozenset({"stream", "display_data", "execute_result", "error", "clear_output"})
 
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+
 _CURSOR_MOVES = re.compile("([\r\b\n])")
 
 

@@ -1,65 +1,119 @@
-"""Restore plans: which cells would rebuild the state of a kernel that ended unasked."""
+"""Turns a history into a plan: what would rebuild a kernel's state, given the notebook as it is now."""
 
+import hashlib
 from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
 
 from attrs import frozen
 
-from ganymede.notebooks.cells import CodeCell
+from ganymede.notebooks import ipynb
+from ganymede.notebooks.history import Loss, Step
+from ganymede.notebooks.parameters import tagged
+from ganymede.notebooks.yvalues import editable_text
+from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 
+OPT_OUT_TAG = "no-restore"
+
+
+class Planned(NamedTuple):
+    """A step as a Restore would run it."""
+
+    step: Step
+    source: str
+    is_edited: bool = False
+    is_gone: bool = False
+
+    @property
+    def may_fail(self) -> bool:
+        return self.step.outcome == "failed" and not self.is_edited
+
 
 @frozen
-class Ran:
-    """A cell's latest execution on one run."""
-
-    id: str
-    code: str
-    execution_count: int | None
-    succeeded: bool
-    was_restoring: bool = False
-
-
-@frozen
-class Chapter:
-    """One notebook's part of a run."""
-
-    cells: list[Ran]
-    cut_off: str | None
-
-
-@frozen(eq=False)
 class Plan:
-    cells: tuple[Ran, ...] = ()
-    cut_off: str | None = None
-    reason: str | None = None
-    detail: str = ""
-    kernel_id: str | None = None
+    version: str | None
+    """None if there is nothing to restore from."""
+    steps: list[Planned]
+    left_out: list[tuple[Step, str]]
+    latest: list[Planned]
+    """Each cell once, with its current source."""
+    skipped: list[tuple[str, str]]
+    """The cells that `latest` lacks, and why."""
 
 
-def extend(earlier: Sequence[Ran], newly: Sequence[Ran]) -> tuple[Ran, ...]:
-    """The plan's cells keep their order, and stay in it even if they have since failed."""
-    cells = {cell.id: cell for cell in earlier}
-    for cell in newly:
-        known = cells.get(cell.id)
-        if known and not known.succeeded and not cell.was_restoring:
-            del cells[cell.id]  # It was being skipped, so it has no place to keep.
-        if cell.succeeded or cell.id not in cells:
-            cells[cell.id] = cell
-    return tuple(cells.values())
-
-
-def review(plan: Plan, document: Sequence[CodeCell]) -> Json:
-    """What a Restore would run now, and what it would not."""
-    sources = {cell.id: cell.source for cell in document}
-    cells, skipped = [], []
-    for ran in plan.cells:
-        source = sources.get(ran.id)
-        if source is None or (source == ran.code and not ran.succeeded):
-            skipped.append({"id": ran.id, "why": "missing" if source is None else "failed"})
+def make_plan(
+    history: Sequence[Step], loss: Loss | None, cells: Sequence[Json], language: str | None
+) -> Plan:
+    """For a kernel of this `language`, or of any."""
+    if loss is None:
+        return Plan(None, [], [], [], [])
+    sources = {cell["id"]: cell["source"] for cell in cells if cell["cell_type"] == "code"}
+    opted_out = tagged({"cells": cells}, OPT_OUT_TAG)
+    history = _with_present_cells(history, sources)
+    last_of_cell = {step.cell_id: step for step in history}
+    steps, left_out = [], list[tuple[Step, str]]()
+    for step in history:
+        if language is not None and step.language != language:
+            left_out.append((step, "language"))
+        elif step.cell_id in opted_out:
+            left_out.append((step, OPT_OUT_TAG))
+        elif step.outcome not in ("ok", "failed"):
+            left_out.append((step, step.outcome))
         else:
-            edited = source != ran.code
-            cells.append(
-                {"id": ran.id, "execution_count": ran.execution_count, "source": source, "edited": edited}
-            )
-    about = {"reason": plan.reason, "detail": plan.detail, "kernel_id": plan.kernel_id}
-    return about | {"cells": cells, "skipped": skipped, "cut_off": plan.cut_off}
+            steps.append(_planned(step, sources.get(step.cell_id), last_of_cell[step.cell_id] is step))
+    listed = [loss.at, [(planned.step.number, planned.source, planned.is_gone) for planned in steps]]
+    version = hashlib.sha256(jsontext.dump(listed)).hexdigest()[:16]
+    return Plan(version, steps, left_out, *_latest(steps, left_out, sources))
+
+
+def _with_present_cells(history: Sequence[Step], sources: dict[str, str]) -> list[Step]:
+    """A cell is found by its code if its id is gone, or only stands for a position in an old file."""
+    by_code = {editable_text(source): cell_id for cell_id, source in sources.items()}
+
+    def placed(step: Step) -> Step:
+        if step.cell_id is None or (source := sources.get(step.cell_id)) == step.code:
+            return step
+        if source is not None and not ipynb.is_positional(step.cell_id):
+            return step
+        return step._replace(cell_id=by_code.get(editable_text(step.code), step.cell_id))
+
+    return [placed(step) for step in history]
+
+
+def _planned(step: Step, source: str | None, is_latest: bool) -> Planned:
+    if source is not None and (source == step.code or editable_text(source) == editable_text(step.code)):
+        return Planned(step, step.code)
+    if source is not None and is_latest:
+        return Planned(step, source, is_edited=True)
+    return Planned(step, step.code, is_gone=True)
+
+
+def _latest(
+    steps: list[Planned], left_out: list[tuple[Step, str]], sources: dict[str, str]
+) -> tuple[list[Planned], list[tuple[str, str]]]:
+    """In the order in which cells last ran. One that ran well before a loss keeps that place."""
+    places: dict[str | None, Step] = {}
+    for _, of_one_run in groupby((planned.step for planned in steps), lambda step: step.losses):
+        for step in sorted(
+            {step.cell_id: step for step in of_one_run}.values(), key=lambda step: step.number
+        ):
+            if (known := places.get(step.cell_id)) and known.outcome != "ok":
+                del places[step.cell_id]
+            if step.outcome == "ok" or step.cell_id not in places:
+                places[step.cell_id] = step
+    latest = []
+    skipped = {
+        step.cell_id: "failed" if why == "interrupted" else why
+        for step, why in left_out
+        if step.cell_id and step.cell_id not in places and why not in ("running", "cut_off")
+    }
+    for cell_id, step in places.items():
+        if cell_id is None:
+            continue
+        planned = _planned(step, sources.get(cell_id), is_latest=True)
+        if planned.is_gone or planned.may_fail:
+            skipped[cell_id] = "missing" if planned.is_gone else "failed"
+        else:
+            latest.append(planned)
+    return latest, list(skipped.items())

@@ -11,19 +11,23 @@ from ganymede.actors.kernel.lifecycle import TABLE
 from ganymede.sim import checks
 from ganymede.sim.checks import Violation
 from ganymede.sim.checks import documents as document_checks
+from ganymede.sim.checks import restore as restore_checks
 from ganymede.sim.documents import scenario as documents
 from ganymede.sim.documents import world as document_world
 from ganymede.sim.kernels import scenario as kernels
 from ganymede.sim.kernels import world as kernel_world
 from ganymede.sim.playing import Outcome
+from ganymede.sim.restore import scenario as restore
+from ganymede.sim.restore import world as restore_world
 
-Scenario = kernels.Scenario | documents.Scenario
+Scenario = kernels.Scenario | documents.Scenario | restore.Scenario
 
 TO_REACH = {
     "kernels": frozenset(
         kernel_world.edge_name(phase, event) for phase, edges in TABLE.items() for event in edges
     ),
     "documents": document_world.ALL_FAULTS,
+    "restore": restore_world.ALL_FAULTS,
 }
 """By part of the simulation."""
 
@@ -37,13 +41,18 @@ class Summary:
 
 
 def scenario_of(part: str, seed: int, pinned: Mapping[str, Any]) -> Scenario:
-    return kernels.scenario_of(seed, pinned) if part == "kernels" else documents.scenario_of(seed)
+    if part == "kernels":
+        return kernels.scenario_of(seed, pinned)
+    return documents.scenario_of(seed) if part == "documents" else restore.scenario_of(seed)
 
 
 def judge(scenario: Scenario) -> tuple[Outcome, Violation | None]:
     if isinstance(scenario, kernels.Scenario):
         outcome = kernel_world.play(scenario)
         return outcome, checks.find_violation(outcome.history, scenario.policy)
+    if isinstance(scenario, restore.Scenario):
+        outcome = restore_world.play(scenario)
+        return outcome, restore_checks.find_violation(outcome.history)
     outcome = document_world.play(scenario)
     return outcome, document_checks.find_violation(outcome.history)
 

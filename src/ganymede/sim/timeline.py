@@ -7,6 +7,7 @@ import attrs
 from ganymede.sim.campaign import Scenario
 from ganymede.sim.history import Entry, History, Saw
 from ganymede.sim.kernels import scenario as kernels
+from ganymede.sim.restore import scenario as restore
 
 
 def timeline(scenario: Scenario, history: History) -> Iterator[str]:
@@ -18,6 +19,11 @@ def timeline(scenario: Scenario, history: History) -> Iterator[str]:
         yield f"Seed {scenario.seed}: {settings}"
         yield f"The app may suffer: {', '.join(faults) or 'only the losses and crashes shown'}"
         yield "k1 is a kernel, r1 a request; alpha, beta and gamma are websocket clients; a caller uses HTTP."
+        yield from ("", "   seconds  kernel, who, what")
+    elif isinstance(scenario, restore.Scenario):
+        policy = scenario.policy
+        yield f"Seed {scenario.seed}: restart_limit = {policy.restart_limit}, restart_after_loss = {policy.restart_after_loss}"
+        yield "Each cell adds its word, such as w7, to the kernel's state. What is typed for input() follows an =."
         yield from ("", "   seconds  kernel, who, what")
     else:
         state_dirs = 1 if scenario.shares_state_dir else scenario.servers

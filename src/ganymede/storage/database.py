@@ -19,7 +19,8 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-FORMAT = 2
+NAME = "store.sqlite3"
+FORMAT = 3
 """Format 1 was a file for each room. `format_1.py` reads it."""
 
 LOCK_WAIT_SECS = 10
@@ -28,7 +29,7 @@ RESERVE_BYTES = 4 * 2**20
 SPARE_BYTES = 2**19
 """Given back when the disk is full, so that a server can still open the store."""
 
-SCHEMA = (
+_FORMAT_2 = (
     """CREATE TABLE files (
         id TEXT PRIMARY KEY,
         path TEXT,  -- Under the root. NULL once the file has been deleted.
@@ -57,8 +58,25 @@ SCHEMA = (
         PRIMARY KEY (log_id, number)
     )""",
     "CREATE TABLE migrations (name TEXT PRIMARY KEY)",
-    f"PRAGMA user_version = {FORMAT}",
 )
+_ADDED_IN_FORMAT_3 = (
+    """CREATE TABLE histories (
+        id TEXT PRIMARY KEY,
+        file_id TEXT NOT NULL,
+        owner TEXT NOT NULL,
+        touched REAL NOT NULL  -- When its last step ran.
+    )""",
+    "CREATE INDEX histories_by_file ON histories (file_id)",
+    """CREATE TABLE steps (
+        history_id TEXT NOT NULL REFERENCES histories (id) ON DELETE CASCADE,
+        number INTEGER NOT NULL,  -- Row 0 is the history's head.
+        checksum INTEGER NOT NULL,
+        data BLOB NOT NULL,  -- JSON.
+        PRIMARY KEY (history_id, number)
+    )""",
+)
+_UPGRADES = {0: _FORMAT_2 + _ADDED_IN_FORMAT_3, 2: _ADDED_IN_FORMAT_3}
+"""By the format that is found. That of a new database is 0."""
 
 # Our statements fit any sound database. Python gives no code for text in one that is not UTF-8.
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT, 0)
@@ -87,7 +105,7 @@ class SqliteFile:
         self._db: sqlite3.Connection | None = None
         self._inode = 0
         self.folder = self._stores / "-".join(self._keys)
-        self._path = self.folder / "store.sqlite3"
+        self._path = self.folder / NAME
 
     def exists(self) -> bool:
         """It is found by the root's path, or if both have moved, by the way there from state_dir."""
@@ -137,6 +155,7 @@ class SqliteFile:
             db = sqlite3.connect(self._path, LOCK_WAIT_SECS, isolation_level=None, check_same_thread=False)
             self._inode = self._inode_now()
             try:
+                _make_private(self.folder)
                 _prepare(db, self._path)
             except BaseException:
                 db.close()
@@ -180,6 +199,8 @@ class SqliteFile:
                 and shutil.disk_usage(self._stores).free > RESERVE_BYTES + 2 * SPARE_BYTES
             ):
                 self._has_reserve = True
+                self._spare.touch()
+                self._spare.chmod(0o600)
                 self._spare.write_bytes(bytes(SPARE_BYTES))
                 if hasattr(os, "posix_fallocate"):
                     with open(f"{self._path}-wal", "r+b") as log:
@@ -188,15 +209,23 @@ class SqliteFile:
 
 def create_schema(db: sqlite3.Connection) -> None:
     db.execute("PRAGMA foreign_keys = ON")
-    if _format_of(db) == 0:
+    if _format_of(db) in _UPGRADES:
         with db:
             db.execute("BEGIN IMMEDIATE")
-            for statement in SCHEMA if _format_of(db) == 0 else ():  # Another server may have been first.
+            for statement in _UPGRADES.get(_format_of(db), ()):  # Another server may have been first.
                 db.execute(statement)
+            db.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _make_private(folder: Path) -> None:
+    """SQLite gives the files that it adds the database's mode."""
+    for part in folder.iterdir():
+        with suppress(OSError):  # It has just gone, or the file system has no modes.
+            part.chmod(0o700 if part.is_dir() else 0o600)
 
 
 def _prepare(db: sqlite3.Connection, path: Path) -> None:
-    if (found := _format_of(db)) not in (0, FORMAT):
+    if (found := _format_of(db)) not in (*_UPGRADES, FORMAT):
         raise Conflict(f"{path} has format {found}, which is newer than this Ganymede's. Upgrade.")
     if not found:
         db.execute("PRAGMA auto_vacuum = FULL")

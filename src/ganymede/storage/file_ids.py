@@ -23,6 +23,10 @@ def id_spelling(path: str) -> str:
     return base64.urlsafe_b64encode(path.encode()).decode().rstrip("=")
 
 
+def new_id(path: str, unique: str) -> str:
+    return f"{id_spelling(path)}.{unique[:13]}"
+
+
 def identities_of(stamp: Stamp) -> tuple[Identity, ...]:
     """A file with two names cannot be followed: the other would be taken for where it went."""
     return (stamp.identity,) if stamp.links == 1 else ()
@@ -40,8 +44,7 @@ def identify(root: Root, store: Store, path: str, spare_id: str) -> FileRef:
             store.put_file(now)
         if now.path == path:
             return evolve(found, id=file.id)
-    store.put_file(found)
-    return found
+    return store.add_file(found)
 
 
 def find(root: Root, store: Store, file_id: str) -> FileRef:

@@ -1,64 +1,58 @@
-"""The store: a lasting id for each file, and a log of updates for each room. `database.py` has its tables.
+"""The store: a lasting id for each file, a log of updates for each room, and each notebook's history.
 
-Beside the database are two kinds of empty file. A server holds a lock on OWNER.lock while it lives. LOG.level
-says that no save has put anything in the file that the log lacks. It is a file because removing one works
-on a full disk, which is when a room must save without storing.
+`database.py` has its tables. Beside the database, the empty file LOG.level says that no save has put anything
+in the file that the log lacks. It is a file because removing one works on a full disk, which is when a room
+must save without storing.
 """
 
 import json
 import logging
 import sqlite3
-import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import attrs
 
-from ganymede.errors import NotFound, Refusal
+from ganymede.errors import NotFound
 from ganymede.notebooks import ywire
 from ganymede.notebooks.formats import FORMATS, Kind
 from ganymede.notebooks.paths import api_path
 from ganymede.protocol import jsontext
+from ganymede.storage.access import Access, LogGone, checksum
 from ganymede.storage.database import Database
-from ganymede.storage.disk import Disk, HeldFile, Identity
+from ganymede.storage.disk import Disk, Identity
+from ganymede.storage.histories import KEPT_SECS as HISTORIES_KEPT_SECS
+from ganymede.storage.histories import Histories
 from ganymede.storage.records import Base, Batch, FileRef, Standing, StoredLog
 
 logger = logging.getLogger(__name__)
 
 SAVED_LOGS_KEPT_SECS = 7 * 24 * 3600
 IDS_KEPT_SECS = 366 * 24 * 3600
-CLEAR_EVERY_SECS = 24 * 3600
 
 _UNDER = "(path = :path OR (path > :path || '/' AND path < :path || '0'))"
-
-
-class LogGone(Refusal):
-    """The log is not this server's to add to, so it must begin another."""
 
 
 class Store:
     def __init__(self, database: Database, disk: Disk, owner: str, now: Callable[[], float]) -> None:
         self._database = database
         self._disk = disk
-        self._owner = owner
         self._now = now
-        self._lock: HeldFile | None = None
-        self._cleared_at: float | None = None
-        self._last_problem = ""
+        self._access = Access(database, disk, owner, now, self._clear)
+        self.histories = Histories(self._access, now)
+
+    def exists(self) -> bool:
+        return self._access.exists()
 
     def close(self) -> None:
-        self._database.close()
-        if self._lock:
-            self._remove(f"{self._owner}.lock")
-            self._lock.close()
+        self._access.close()
 
     # Files. The store is never why a file fails to open, so if it fails, these know and do nothing.
 
     def file(self, file_id: str) -> FileRef | None:
         """Raises NotFound if it has been deleted."""
-        rows = self._query("SELECT id, path, identity, next_identity FROM files WHERE id = ?", file_id)
+        rows = self._access.query("SELECT id, path, identity, next_identity FROM files WHERE id = ?", file_id)
         if rows and rows[0][1] is None:
             raise NotFound("The file has been deleted.")
         return next(iter(_files(rows)), None)
@@ -68,32 +62,50 @@ class Store:
         query = """SELECT id, path, identity, next_identity FROM files
             WHERE path IS NOT NULL AND (path = ?1 OR identity = ?2 OR next_identity = ?2)
             ORDER BY touched DESC"""
-        return _files(self._query(query, path, json.dumps(identity)))
+        return _files(self._access.query(query, path, json.dumps(identity)))
 
     def put_file(self, file: FileRef) -> None:
-        self._try(lambda db: self._put_file(db, file), creates=True)
+        self._access.attempt(lambda db: self._put_file(db, file), creates=True)
+
+    def add_file(self, file: FileRef) -> FileRef:
+        """If another caller has just given the same file an id, that one stands."""
+        standing = [file]
+
+        def add(db: sqlite3.Connection) -> None:
+            query = "SELECT id FROM files WHERE path = ? AND identity IS ?"
+            if rival := db.execute(
+                query, (file.path, next(map(json.dumps, file.identities), None))
+            ).fetchone():
+                standing[0] = attrs.evolve(file, id=str(rival[0]))
+            else:
+                self._put_file(db, file)
+
+        self._access.attempt(add, creates=True)
+        return standing[0]
 
     def move(self, old: str, new: str) -> None:
         update = (
             f"UPDATE files SET path = :new || substr(path, length(:path) + 1), touched = :now WHERE {_UNDER}"
         )
-        self._try(lambda db: db.execute(update, {"path": old, "new": new, "now": self._now()}))
+        self._access.attempt(lambda db: db.execute(update, {"path": old, "new": new, "now": self._now()}))
 
     def delete(self, path: str) -> None:
         def delete(db: sqlite3.Connection) -> None:
             # Another live server's room has its own say.
             logs = f"SELECT logs.id, owner FROM logs JOIN files ON file_id = files.id WHERE {_UNDER}"
             rows = db.execute(logs, {"path": path}).fetchall()
-            self._delete_logs(db, [log_id for log_id, owner in rows if self._may_take(owner)])
+            self._delete_logs(db, [log_id for log_id, owner in rows if self._access.may_take(owner)])
+            ids = f"SELECT id FROM files WHERE {_UNDER}"
+            db.execute(f"DELETE FROM histories WHERE file_id IN ({ids})", {"path": path})
             db.execute(f"UPDATE files SET path = NULL WHERE {_UNDER}", {"path": path})
 
-        self._try(delete)
+        self._access.attempt(delete)
 
     # Logs
 
     def unsaved(self) -> list[tuple[FileRef, Kind, str]]:
         """The logs with unsaved edits that no live server has."""
-        rows = self._query(
+        rows = self._access.query(
             """SELECT files.id, path, identity, next_identity, kind, logs.id, owner
             FROM logs JOIN files ON file_id = files.id
             WHERE is_unsaved AND NOT is_damaged ORDER BY logs.touched DESC"""
@@ -102,7 +114,7 @@ class Store:
             (file, kind, log_id)
             for *of_file, kind, log_id, owner in rows
             for file in _files([of_file])
-            if kind in FORMATS and self._may_take(owner)
+            if kind in FORMATS and self._access.may_take(owner)
         ]
 
     def adopt(self, file_id: str, kind: Kind, log_id: str | None) -> StoredLog | None:
@@ -113,42 +125,35 @@ class Store:
             query = """SELECT id, owner FROM logs WHERE file_id = ?1 AND kind = ?2 AND NOT is_damaged
                 AND id = coalesce(?3, id) ORDER BY is_unsaved DESC, touched DESC"""
             for found, owner in db.execute(query, (file_id, kind, log_id)).fetchall():
-                if self._may_take(owner):
+                if self._access.may_take(owner):
                     taken[:] = [
                         self._read_log(db, found)
                     ]  # It is of use even if it cannot be marked as ours.
-                    self._hold_lock()
                     db.execute(
                         "UPDATE logs SET owner = ?, touched = ? WHERE id = ?",
-                        (self._owner, self._now(), found),
+                        (self._access.claim(), self._now(), found),
                     )
                     return
 
-        self._try(adopt)
+        self._access.attempt(adopt)
         return taken[0] if taken else None
 
     def append(self, batch: Batch) -> None:
         """Raises a Refusal. It does no harm to repeat it."""
         rows = _entry_rows(batch)
-        try:
-            self._database.transact(lambda db: self._append(db, batch, rows))
-        except LogGone:
-            raise
-        except Refusal as refusal:
-            self._warn(refusal)
-            raise
+        self._access.transact(lambda db: self._append(db, batch, rows))
         for log_id in batch.replaces:
-            self._remove(f"{log_id}.level")
+            self._access.remove(f"{log_id}.level")
 
     def fall_behind(self, log_ids: Iterable[str]) -> None:
         """Before a save of edits that could not be stored."""
         for log_id in log_ids:
-            self._remove(f"{log_id}.level")
+            self._access.remove(f"{log_id}.level")
         with suppress(OSError):
             self._disk.sync_folder(self._database.folder)
 
     def set_aside(self, log_id: str, why: str) -> None:
-        self._try(lambda db: self._set_aside(db, log_id, why))
+        self._access.attempt(lambda db: self._set_aside(db, log_id, why))
 
     def migrate_once(self, name: str, batches: Callable[[], Iterable[Batch]]) -> None:
         """Raises a Refusal."""
@@ -161,33 +166,33 @@ class Store:
         self._database.transact(migrate)
 
     def _append(self, db: sqlite3.Connection, batch: Batch, rows: list[tuple[str, int, int, bytes]]) -> None:
-        self._hold_lock()
+        owner = self._access.claim()
         if batch.is_whole:
-            self._begin_log(db, batch)
+            self._begin_log(db, batch, owner)
         update = "UPDATE logs SET is_unsaved = ?, touched = ? WHERE id = ? AND owner = ?"
-        if not db.execute(update, (batch.is_unsaved, self._now(), batch.log_id, self._owner)).rowcount:
+        if not db.execute(update, (batch.is_unsaved, self._now(), batch.log_id, owner)).rowcount:
             raise LogGone
         db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
         if batch.standing:
             self._put_file(db, batch.file)
 
-    def _begin_log(self, db: sqlite3.Connection, batch: Batch) -> None:
+    def _begin_log(self, db: sqlite3.Connection, batch: Batch, owner: str) -> None:
         for log_id in (batch.log_id, *batch.replaces):
             found = db.execute("SELECT owner FROM logs WHERE id = ? AND NOT is_damaged", (log_id,)).fetchone()
-            if found and self._may_take(found[0]):
+            if found and self._access.may_take(found[0]):
                 db.execute("DELETE FROM logs WHERE id = ?", (log_id,))
         insert = "INSERT INTO logs (id, file_id, kind, owner, is_unsaved, touched) VALUES (?, ?, ?, ?, 0, 0)"
-        db.execute(insert, (batch.log_id, batch.file.id, batch.kind, self._owner))
+        db.execute(insert, (batch.log_id, batch.file.id, batch.kind, owner))
         with suppress(FileExistsError):
-            self._disk.create(self._beside(f"{batch.log_id}.level"), None).close()
+            self._access.create(f"{batch.log_id}.level").close()
         self._disk.sync_folder(self._database.folder)
 
     def _read_log(self, db: sqlite3.Connection, log_id: str) -> StoredLog:
         """Up to the first entry that is damaged."""
         standing, entries, is_whole = None, list[tuple[int, tuple[bytes, ...]]](), True
         query = "SELECT number, checksum, CAST(data AS BLOB) FROM entries WHERE log_id = ? ORDER BY number"
-        for number, checksum, data in db.execute(query, (log_id,)).fetchall():
-            is_sound = isinstance(data, bytes) and checksum == _checksum(number, data)
+        for number, its_checksum, data in db.execute(query, (log_id,)).fetchall():
+            is_sound = isinstance(data, bytes) and its_checksum == checksum(number, data)
             if number == 0:
                 standing = _read_standing(data) if is_sound else None
             elif is_whole := is_whole and is_sound and number == len(entries) + 1:
@@ -196,7 +201,7 @@ class Store:
             self._set_aside(db, log_id, "it does not match its checksums")
             return StoredLog(log_id, tuple(entries), standing or Standing(), is_behind=True)
         return StoredLog(
-            log_id, tuple(entries), standing, not self._disk.exists(self._beside(f"{log_id}.level"))
+            log_id, tuple(entries), standing, not self._disk.exists(self._access.beside(f"{log_id}.level"))
         )
 
     def _set_aside(self, db: sqlite3.Connection, log_id: str, why: str) -> None:
@@ -216,63 +221,26 @@ class Store:
             (file.id, file.path, *identities, self._now()),
         )
 
-    # Owners, and what they leave
-
-    def _hold_lock(self) -> None:
-        location = self._beside(f"{self._owner}.lock")
-        if not self._lock or not self._disk.exists(location):
-            self._lock = self._disk.create(location, None)
-
-    def _may_take(self, owner: object) -> bool:
-        if owner == self._owner:
-            return True
-        with self._disk.unheld(self._beside(f"{owner}.lock".replace("\0", ""))) as is_unheld:
-            return is_unheld
+    # What has expired, and what dead servers have left
 
     def _clear(self, db: sqlite3.Connection) -> None:
         now = self._now()
         old = "SELECT id, owner FROM logs WHERE NOT is_unsaved AND touched < ?"
         rows = db.execute(old, (now - SAVED_LOGS_KEPT_SECS,)).fetchall()
-        self._delete_logs(db, [log_id for log_id, owner in rows if self._may_take(owner)])
-        unused = "DELETE FROM files WHERE touched < ? AND id NOT IN (SELECT file_id FROM logs)"
+        self._delete_logs(db, [log_id for log_id, owner in rows if self._access.may_take(owner)])
+        db.execute("DELETE FROM histories WHERE touched < ?", (now - HISTORIES_KEPT_SECS,))
+        unused = """DELETE FROM files WHERE touched < ?
+            AND id NOT IN (SELECT file_id FROM logs UNION SELECT file_id FROM histories)"""
         db.execute(unused, (now - IDS_KEPT_SECS,))
         level = {f"{log_id}.level" for (log_id,) in db.execute("SELECT id FROM logs")}
         for entry in list(self._disk.entries(self._database.folder)):
             if entry.name.endswith((".lock", ".level")) and entry.name not in level:
-                with self._disk.unheld(self._beside(entry.name)) as is_unheld:
+                with self._disk.unheld(self._access.beside(entry.name)) as is_unheld:
                     if is_unheld:
-                        self._remove(entry.name)
+                        self._access.remove(entry.name)
 
     def _delete_logs(self, db: sqlite3.Connection, log_ids: list[str]) -> None:
         db.executemany("DELETE FROM logs WHERE id = ?", [(log_id,) for log_id in log_ids])
-
-    def _beside(self, name: str) -> Path:
-        return self._database.folder / name
-
-    def _remove(self, name: str) -> None:
-        with suppress(OSError):
-            self._disk.remove(self._beside(name))
-
-    def _query(self, query: str, *values: object) -> list[Any]:
-        rows: list[Any] = []
-        self._try(lambda db: rows.extend(db.execute(query, values).fetchall()))
-        return rows
-
-    def _try(self, work: Callable[[sqlite3.Connection], object], *, creates: bool = False) -> None:
-        if not (creates or self._database.exists()):
-            return
-        try:
-            self._database.transact(work)
-            if self._cleared_at is None or self._now() > self._cleared_at + CLEAR_EVERY_SECS:
-                self._cleared_at = self._now()
-                self._database.transact(self._clear)
-        except Refusal as refusal:
-            self._warn(refusal)
-
-    def _warn(self, refusal: Refusal) -> None:
-        if str(refusal) != self._last_problem:
-            self._last_problem = str(refusal)
-            logger.warning("Edits are safe only once they are saved, because the store fails. %s", refusal)
 
 
 def _files(rows: Iterable[Any]) -> list[FileRef]:
@@ -289,11 +257,7 @@ def _entry_rows(batch: Batch) -> list[tuple[str, int, int, bytes]]:
     rows = [(number, ywire.pack(*updates)) for number, updates in batch.entries]
     if batch.standing:
         rows.append((0, _standing_bytes(batch.standing)))
-    return [(batch.log_id, number, _checksum(number, data), data) for number, data in rows]
-
-
-def _checksum(number: object, data: bytes) -> int:
-    return zlib.crc32(data, zlib.crc32(repr(number).encode()))
+    return [(batch.log_id, number, checksum(number, data), data) for number, data in rows]
 
 
 def _read_updates(data: bytes) -> tuple[bytes, ...]:

@@ -15,17 +15,21 @@ from ganymede.actors.execution import executor as e
 from ganymede.actors.execution import handle as h
 from ganymede.actors.execution.job import Job
 from ganymede.actors.execution.notebook import ScratchNotebook
+from ganymede.actors.execution.planner import Choice, Planner
+from ganymede.actors.execution.replay import Replay
 from ganymede.actors.kernel.handle import KernelHandle
-from ganymede.actors.restore.handle import Restore
+from ganymede.actors.restore.handle import UNLISTED, Restore
 from ganymede.actors.rooms.handle import FileId, Rooms
 from ganymede.actors.runtime.mailbox import Ask, Mailbox
 from ganymede.actors.runtime.spawn import answer_later, spawn
 from ganymede.errors import BadInput, NotFound
 from ganymede.notebooks import ipynb
 from ganymede.notebooks.cells import CodeCell, code_cells
-from ganymede.notebooks.plan import Plan, review
+from ganymede.notebooks.history import Step
+from ganymede.notebooks.plan import Planned
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Author
+from ganymede.storage.storage import Threads
 
 ENDED_JOBS_KEPT = 2000
 ENDED_BYTES_KEPT = 256 * 2**20
@@ -56,10 +60,11 @@ _Mail = h.ToExecution | _ExecutorOf | _ExecutorEnded | _Accepted | _JobEnded
 
 
 class ExecutionActor:
-    def __init__(self, author: Author, restore: Restore, rooms: Rooms) -> None:
+    def __init__(self, author: Author, restore: Restore, rooms: Rooms, threads: Threads) -> None:
         self._author = author
         self._restore = restore
         self._rooms = rooms
+        self._planner = Planner(restore, rooms, threads)
         self._mailbox = Mailbox[_Mail]()
         self._executors: dict[str, Mailbox[e.Mail]] = {}
         self._jobs: dict[str, tuple[str, Job]] = {}
@@ -73,10 +78,12 @@ class ExecutionActor:
 
     async def _on_mail(self, mail: _Mail) -> None:
         match mail:
+            case h.RunRestore() if job := self._restore_under_way(mail.kernel.id):
+                mail.answer.give(job.handle)
             case h.RunCode() | h.RunCells() | h.RunOrder() | h.RunRestore():
                 answer_later(self._nursery, mail.answer, partial(self._submit, mail))
             case h.ReviewRestore():
-                answer_later(self._nursery, mail.answer, partial(self._review, mail.path))
+                answer_later(self._nursery, mail.answer, partial(self._planner.review, mail.of))
             case h.ListJobs():
                 jobs = (job for owner, job in self._jobs.values() if mail.kernel_id in (None, owner))
                 mail.answer.give([job.handle for job in jobs if not job.done.is_set()])
@@ -97,8 +104,9 @@ class ExecutionActor:
             case _ExecutorEnded():
                 del self._executors[mail.kernel_id]
             case _Accepted():
-                self._jobs[mail.job.id] = mail.kernel_id, mail.job
-                spawn(self._nursery, "A job's watch", partial(self._watch_job, mail.job))
+                if mail.job.id not in self._jobs:
+                    self._jobs[mail.job.id] = mail.kernel_id, mail.job
+                    spawn(self._nursery, "A job's watch", partial(self._watch_job, mail.job))
                 mail.answer.give(None)
             case _JobEnded():
                 self._retire(mail.job)
@@ -111,9 +119,15 @@ class ExecutionActor:
             raise NotFound(f"Request does not exist: {job_id}")
         return job
 
+    def _restore_under_way(self, kernel_id: str) -> Job | None:
+        """The executor asks this again, for two that come at once."""
+        return next(
+            (job for owner, job in self._jobs.values() if owner == kernel_id and job.can_be_joined), None
+        )
+
     def _executor_of(self, kernel: KernelHandle) -> Mailbox[e.Mail]:
         if kernel.id not in self._executors:
-            executor = e.Executor(kernel, self._author, self._restore)
+            executor = e.Executor(kernel, self._author, self._restore, self._planner)
             self._executors[kernel.id] = executor.mailbox
             spawn(
                 self._nursery,
@@ -123,7 +137,7 @@ class ExecutionActor:
         return self._executors[kernel.id]
 
     def _retire(self, job: Job) -> None:
-        self._ended_sizes[job.id] = job.output_bytes + sum(len(cell.source) for cell in job.order.cells)
+        self._ended_sizes[job.id] = job.output_bytes + sum(len(cell.source) for cell in job.cells)
         self._ended_bytes += self._ended_sizes[job.id]
         while len(self._ended_sizes) > ENDED_JOBS_KEPT or self._ended_bytes > ENDED_BYTES_KEPT:
             oldest = next(iter(self._ended_sizes))
@@ -143,66 +157,68 @@ class ExecutionActor:
         await self._mailbox.tell(_JobEnded(job))
 
     async def _submit(self, mail: h.Submission) -> h.JobHandle:
-        # A Restore reads it first: a loss from here on changes the plan, and so must abort it.
-        kernel, epoch = mail.kernel, mail.kernel.snapshot().epoch
-        order = await self._order_for(mail)
-        job = Job(self._author.new_id(), order, epoch if order.restores else kernel.snapshot().epoch)
+        if isinstance(mail, h.RunRestore):
+            job = await self._restore_job(mail)
+        else:
+            order = await self._order_for(mail)
+            job = Job(self._author.new_id(), order, mail.kernel.snapshot().epoch)
+        queued = None
         try:
-            await (await self._mailbox.ask(_ExecutorOf(kernel))).ask(e.Enqueue(job))
-        except BaseException:
-            await order.notebook.release()
-            raise
-        await self._mailbox.ask(_Accepted(kernel.id, job))
-        return job.handle
+            queued = await (await self._mailbox.ask(_ExecutorOf(mail.kernel))).ask(e.Enqueue(job))
+        finally:
+            if queued is not job:
+                await job.order.notebook.release()
+        await self._mailbox.ask(_Accepted(mail.kernel.id, queued))
+        return queued.handle
 
-    async def _order_for(self, mail: h.Submission) -> h.Order:
+    async def _order_for(self, mail: h.RunOrder | h.RunCode | h.RunCells) -> h.Order:
         match mail:
             case h.RunOrder():
                 return mail.order
             case h.RunCode():
-                cell = ipynb.new_cell("code", "code", mail.code)
                 return h.Order(
-                    ScratchNotebook(ipynb.empty() | {"cells": [cell]}), code_cells([cell]), is_batch=False
+                    ScratchNotebook.for_one_cell("code"), [CodeCell("code", mail.code)], is_batch=False
                 )
             case h.RunCells():
                 order = await self._order_in(mail.file, mail.selection, mail.sources)
                 return evolve(order, is_batch=mail.is_batch)
-            case h.RunRestore():
-                if not (path := mail.kernel.snapshot().notebook):
-                    raise BadInput("This kernel has no notebook to restore.")
-                plan = await self._restore.find(path)
-                await mail.kernel.demand()
-                return evolve(
-                    await self._order_in(path, plan if mail.chosen is None else mail.chosen, {}),
-                    restores=plan,
-                )
             case _:
                 assert_never(mail)
 
-    async def _order_in(
-        self, file: str | FileId, wanted: h.Selection | Plan, sources: Mapping[str, str]
-    ) -> h.Order:
+    async def _order_in(self, file: str | FileId, wanted: h.Selection, sources: Mapping[str, str]) -> h.Order:
         lease = await self._rooms.lease("notebook", file)
         try:
-            found = code_cells(await lease.cells(None if isinstance(wanted, str | Plan) else wanted))
+            found = code_cells(await lease.cells(None if isinstance(wanted, str) else wanted))
             cells = [evolve(cell, source=sources[cell.id]) if cell.id in sources else cell for cell in found]
-            selection = (
-                [cell["id"] for cell in review(wanted, cells)["cells"]]
-                if isinstance(wanted, Plan)
-                else wanted
-            )
-            return h.Order(lease, _select(cells, selection))
+            return h.Order(lease, _select(cells, wanted))
         except BaseException:
             await lease.release()
             raise
 
-    async def _review(self, path: str | None) -> Json:
-        plan, cells = await self._restore.find(path) if path else Plan(), []
-        if path and plan.cells:
-            with suppress(NotFound):
-                async with self._rooms.leased("notebook", path) as lease:
-                    cells = code_cells(await lease.cells([cell.id for cell in plan.cells]))
-        return {"path": path} | review(plan, cells)
+    async def _restore_job(self, request: h.RunRestore) -> Job:
+        # Read first: a loss from here on changes the plan, and so must abort the Restore.
+        epoch = request.kernel.snapshot().epoch
+        history = await self._planner.history_of(request.kernel)
+        if not history.path:
+            raise BadInput("This kernel has no notebook to restore.")
+        await request.kernel.demand()
+        try:
+            order = await self._order_in(history.path, request.cells or (), {})
+        except NotFound:
+            if request.cells:
+                raise
+            order = h.Order(ScratchNotebook(ipynb.empty()), ())  # A console has no file.
+        try:
+            choice = await self._planner.choose(request, history, order.notebook)
+        except BaseException:
+            await order.notebook.release()
+            raise
+        if request.cells is not None:
+            steps = [
+                Planned(Step(cell.source, cell.id, "", number=UNLISTED), cell.source) for cell in order.cells
+            ]
+            choice = Choice(history.loss, "cells", steps)
+        return Job(self._author.new_id(), order, epoch, Replay(request, choice))
 
 
 async def _read(job: Job) -> tuple[h.JobSnapshot, list[Json]]:

@@ -7,20 +7,24 @@ stops the batch and all that is queued behind it.
 
 from collections import Counter, deque
 from contextlib import suppress
-from typing import assert_never
+from typing import Any, assert_never
 
 import trio
 from attrs import define, frozen
 
 from ganymede.actors.execution.handle import Status
 from ganymede.actors.execution.job import Job
+from ganymede.actors.execution.notebook import ScratchNotebook
 from ganymede.actors.execution.output_widgets import OutputWidgets
 from ganymede.actors.execution.output_writer import CELL_OUTPUT_LIMIT, OutputWriter, Target
+from ganymede.actors.execution.planner import Choice, Planner
+from ganymede.actors.execution.replay import Replay
 from ganymede.actors.kernel.handle import KernelHandle, Origin, Reader
-from ganymede.actors.restore.handle import Restore
+from ganymede.actors.restore.handle import Conclude, Restore
 from ganymede.actors.runtime.mailbox import Ask, Mailbox
 from ganymede.actors.runtime.spawn import contain
 from ganymede.errors import Conflict, NotFound, Refusal, Unavailable
+from ganymede.notebooks.cells import CodeCell
 from ganymede.notebooks.edits import Mark, SetCount
 from ganymede.notebooks.outputs import OUTPUT_TYPES, output_from
 from ganymede.protocol.jsontext import Json
@@ -30,7 +34,9 @@ JOBS_QUEUED = 10_000
 
 
 @frozen
-class Enqueue(Ask[None]):
+class Enqueue(Ask[Job]):
+    """A Restore is answered with the one under way, if there is one."""
+
     job: Job
 
 
@@ -51,12 +57,19 @@ class _Heard(Ask[None]):
     messages: list[Message]
 
 
-Mail = Enqueue | Cancel | AnswerPrompt | _Heard
+@frozen
+class _Prepared(Ask[None]):
+    job: Job
+    result: tuple[int, Choice] | Refusal | None
+
+
+Mail = Enqueue | Cancel | AnswerPrompt | _Heard | _Prepared
 
 
 @define
 class _Execution:
     target: Target
+    may_fail: bool
     is_busy: bool = False
     is_idle: bool = False
     count: int | None = None
@@ -64,11 +77,12 @@ class _Execution:
 
 
 class Executor:
-    def __init__(self, kernel: KernelHandle, author: Author, restore: Restore) -> None:
+    def __init__(self, kernel: KernelHandle, author: Author, restore: Restore, planner: Planner) -> None:
         self.mailbox = Mailbox[Mail]()
         self._kernel = kernel
         self._author = author
         self._restore = restore
+        self._planner = planner
         self._name = author.new_id()
         self._jobs: deque[Job] = deque()
         self._execution: _Execution | None = None
@@ -81,7 +95,7 @@ class Executor:
 
     async def live(self) -> None:
         """Returns once the kernel is dead and every job has ended."""
-        async with trio.open_nursery() as self._endings:
+        async with trio.open_nursery() as self._tasks:
             try:
                 attached = self._kernel.attach(self._name, may_return=False, is_internal=True)
                 async with attached as reader, trio.open_nursery() as nursery:
@@ -105,6 +119,7 @@ class Executor:
     async def _take_turn(self) -> bool:
         mail = await self.mailbox.receive()
         assert mail
+        answer: Any = None
         try:
             match mail:
                 case _Heard(messages=[]):
@@ -113,24 +128,32 @@ class Executor:
                     for message in mail.messages:
                         await self._hear(message)
                 case Enqueue():
-                    self._enqueue(mail.job)
+                    answer = self._enqueue(mail.job)
                 case Cancel():
                     await self._cancel(mail.job)
                 case AnswerPrompt():
                     await self._answer_prompt(mail.value)
+                case _Prepared():
+                    self._on_prepared(mail)
                 case _:
                     assert_never(mail)
         except Refusal as refusal:
             mail.answer.refuse(refusal)
-        while self._jobs and not self._execution:
+        while self._jobs and not (self._execution or self._is_preparing):
             await self._advance(self._jobs[0])
         await self._flush()
-        mail.answer.give(None)
+        mail.answer.give(answer)
         return True
 
     # Jobs
 
-    def _enqueue(self, job: Job) -> None:
+    @property
+    def _is_preparing(self) -> bool:
+        return bool((replay := self._jobs[0].replay) and replay.is_preparing)
+
+    def _enqueue(self, job: Job) -> Job:
+        if job.replay and (under_way := next((other for other in self._jobs if other.can_be_joined), None)):
+            return under_way
         if len(self._jobs) >= JOBS_QUEUED:
             raise Unavailable(f"This kernel has {JOBS_QUEUED} requests queued.")
         self._jobs.append(job)
@@ -139,59 +162,123 @@ class Executor:
         self._marks.update(self._marked[job].values())
         for cell in job.order.cells:
             self._mark(job, cell.id, True)
+        return job
 
     async def _cancel(self, job: Job) -> None:
         """A cell that waits behind someone else's is interrupted only once it is the one running."""
         if job not in self._marked or job.is_cancelled:
             return
         job.is_cancelled = True
-        if job is not self._jobs[0]:
+        if job is not self._jobs[0] or self._is_preparing:
             self._end(job, "aborted")
         elif self._execution and self._execution.is_busy and not self._execution.reply:
             with suppress(NotFound):
                 await self._kernel.interrupt()
 
     async def _advance(self, job: Job) -> None:
-        if len(job.ran) == len(job.order.cells):
-            self._end(job, "ok")
-            return
-        if job.is_cancelled:
+        replay = job.replay
+        if replay and not replay.is_prepared:
+            job.status, replay.is_preparing = "running", True
+            self._tasks.start_soon(self._prepare, job, replay)
+        elif len(job.ran) == len(job.cells):
+            # A step that may fail, or that catches the interrupt, would hide that it was cut short.
+            is_cut_short = replay and job.ran and job.epoch != self._kernel.snapshot().epoch
+            self._end(job, "aborted" if is_cut_short else "ok")
+        elif job.is_cancelled:
             self._end(job, "aborted")
-            return
-        cell, order = job.order.cells[len(job.ran)], job.order
+        else:
+            await self._send_cell(job, job.cells[len(job.ran)])
+
+    async def _send_cell(self, job: Job, cell: CodeCell) -> None:
+        order, notebook = job.order, job.order.notebook
+        metadata: Json = {"cellId": cell.id} if notebook.path and cell.id else {}
+        allows_stdin, may_fail, replays = order.allow_stdin, cell.id in order.tolerated, None
+        if job.replay:
+            planned, metadata["restoring"] = job.replay.begin(len(job.ran)), True
+            allows_stdin, may_fail, replays = planned.step.allows_stdin, planned.may_fail, planned.step.number
+            if job.replay.keeps_saved_outputs:
+                notebook = ScratchNotebook.for_one_cell(cell.id)
         options = {"silent": False, "store_history": True, "user_expressions": {}, "stop_on_error": False}
-        content = {"code": cell.source, "allow_stdin": order.allow_stdin} | options
-        metadata = {"cellId": cell.id} if order.notebook.path else None
+        content = {"code": cell.source, "allow_stdin": allows_stdin} | options
         request = self._author.write(
             "shell", "execute_request", content, session=self._name, metadata=metadata
         )
         job.status, job.current, job.has_begun = "running", cell.id, False
-        self._execution = _Execution(Target(request.msg_id, order.notebook, cell.id))
-        await self._kernel.submit(
-            self._name, request, Origin(job.epoch, order.notebook.path, order.restores is not None)
-        )
+        self._execution = _Execution(Target(request.msg_id, notebook, cell.id), may_fail)
+        await self._kernel.submit(self._name, request, Origin(job.epoch, order.notebook.path, replays))
 
     async def _finish_cell(self, job: Job, execution: _Execution, reply: Json) -> None:
         self._execution = job.prompt = None
-        cell_id, status = execution.target.cell_id, reply.get("status")
+        target, status = execution.target, reply.get("status")
         if (count := execution.count) is not None:  # Only now: JupyterLab takes a count for the cell's end.
-            self._writer.edit(job.order.notebook, SetCount(cell_id, count))
-        self._take_payloads(job, execution.target, reply.get("payload"))
-        self._unmark(job, len(job.ran))
+            self._writer.edit(target.notebook, SetCount(target.cell_id, count))
+        self._take_payloads(job, target, reply.get("payload"))
         for update in self._widgets.take_updates():
             await self._kernel.submit(
                 self._name, self._author.write("shell", "comm_msg", update, session=self._name)
             )
-        is_tolerated = cell_id in job.order.tolerated and not str(reply.get("ename")).startswith("Kernel")
-        if status == "ok" or (status == "error" and is_tolerated):
-            job.ran.append(cell_id)
-        elif status == "error":
-            job.failed, job.error = cell_id, _error_of(reply)
+        is_interrupted = bool(job.replay and job.epoch != self._kernel.snapshot().epoch)
+        is_tolerated = execution.may_fail and not (
+            is_interrupted or str(reply.get("ename")).startswith("Kernel")
+        )
+        has_run = status == "ok" or (status == "error" and is_tolerated)
+        if job.replay and job.replay.keeps_saved_outputs:
+            await self._finish_step(job, job.replay, execution, has_run)
+        else:
+            self._unmark(job, len(job.ran))
+        if has_run:
+            job.ran.append(target.cell_id)
+        elif status == "error" and not (job.replay and job.is_cancelled):
+            job.failed, job.error = target.cell_id, _error_of(reply)
             self._end(job, "error")
             # One that came after the interrupt or the restart was not queued behind this cell.
             self._abort([queued for queued in self._jobs if queued.epoch <= job.epoch])
         else:
             self._end(job, "aborted")
+
+    # Restore
+
+    async def _prepare(self, job: Job, replay: Replay) -> None:
+        result: tuple[int, Choice] | Refusal | None
+        try:
+            result = await self._planner.prepare(replay.request, job.order.notebook, job.epoch)
+        except BaseException as error:
+            result = error if isinstance(error, Refusal) else contain(error, "Preparing a Restore")
+        await self.mailbox.tell(_Prepared(job, result))
+
+    def _on_prepared(self, mail: _Prepared) -> None:
+        job, result = mail.job, mail.result
+        if job.is_ending or not job.replay:
+            return
+        if isinstance(result, Refusal):
+            job.error = {"ename": "RestoreFailed", "evalue": str(result), "traceback": []}
+        if not isinstance(result, tuple):
+            self._end(job, "error" if result else "aborted")
+            return
+        # The Restore's own restart must not abort what is queued behind it.
+        for queued in [queued for queued in self._jobs if queued.epoch == job.epoch]:
+            queued.epoch = result[0]
+        job.replay.take_choice(result[1])
+        job.cells = job.replay.cells
+
+    async def _finish_step(self, job: Job, replay: Replay, execution: _Execution, has_run: bool) -> None:
+        target, notebook = execution.target, job.order.notebook
+        self._writer.forget(target)
+        await self._writer.flush()
+        if not has_run:
+            return
+        (cell,) = await target.notebook.cells()
+        replay.compare(cell["outputs"], target.size)
+        job.output_bytes, job.next_inputs = replay.output_bytes, {}
+        if (
+            execution.reply
+            and execution.reply.get("status") == "ok"
+            and replay.replaces_saved(cell["outputs"])
+        ):
+            self._writer.take_over(target, notebook, cell["outputs"], execution.count)
+            self._mark(job, target.cell_id, (notebook.key, target.cell_id) in self._marks)
+
+    # Ends
 
     def _take_payloads(self, job: Job, target: Target, payloads: object) -> None:
         """IPython answers `name?` and %load in its reply, not on iopub."""
@@ -211,7 +298,7 @@ class Executor:
             self._unmark(job, position)
         del self._marked[job]
         self._jobs.remove(job)
-        job.current = job.prompt = None
+        job.current, job.prompt, job.is_ending = None, None, True
         self._ended.append((job, status, not self._jobs or status != "ok"))
 
     def _mark(self, job: Job, cell_id: str, is_running: bool) -> None:
@@ -230,9 +317,9 @@ class Executor:
         ended, self._ended = self._ended, []
         for job, status, must_save in ended:
             job.outputs = await job.outputs_in_notebook()
-            if job.order.restores and status == "ok":
-                await self._restore.fulfil(job.order.restores)
-            self._endings.start_soon(self._save_and_report, job, status, must_save)
+            if job.replay and job.replay.is_prepared and (loss := job.replay.choice.loss):
+                await self._restore.tell(Conclude(self._kernel.for_restore, loss, job.outcome(status)))
+            self._tasks.start_soon(self._save_and_report, job, status, must_save)
 
     async def _save_and_report(self, job: Job, status: Status, must_save: bool) -> None:
         try:
@@ -249,6 +336,9 @@ class Executor:
         if not job or not job.prompt:
             raise Conflict("No cell that the server runs is waiting for input.")
         prompt, job.prompt = job.prompt, None
+        await self._send_input(job, prompt, value)
+
+    async def _send_input(self, job: Job, prompt: Message, value: str) -> None:
         if self._execution and job.order.notebook.path:
             asked = prompt.read_content()
             echo = f"{asked.get('prompt', '')} {'········' if asked.get('password') else value}\n"
@@ -264,6 +354,8 @@ class Executor:
         execution, msg_type = self._execution, message.msg_type
         if execution and execution.target.request_id != message.parent_id:
             execution = None
+        if execution and (replay := self._jobs[0].replay):
+            replay.hear(message)
         if msg_type in OUTPUT_TYPES:
             # An error for a request that no run ever got must not cost the cell its old outputs.
             if execution and (execution.is_busy or msg_type != "error"):
@@ -280,11 +372,16 @@ class Executor:
             await self._hear_progress(self._jobs[0], execution, message)
         elif msg_type == "status" and message.read_content().get("execution_state") == "starting":
             self._widgets = OutputWidgets(CELL_OUTPUT_LIMIT)
+            self._writer.forget_displays()
 
     async def _hear_progress(self, job: Job, execution: _Execution, message: Message) -> None:
         content, target = message.read_content(), execution.target
         if message.msg_type == "input_request":
-            job.prompt = message
+            self._writer.begin(target)
+            if job.replay and (recorded := job.replay.answer_to(message)) is not None:
+                await self._send_input(job, message, recorded)
+            else:
+                job.prompt = message
         elif message.msg_type == "execute_reply":
             execution.reply, job.prompt = content, None
         elif content.get("execution_state") == "idle":
@@ -295,7 +392,7 @@ class Executor:
                 with suppress(NotFound):
                     await self._kernel.interrupt()
         # A kernel says busy even for a cell that it aborts, so these are what show that it has begun.
-        if message.msg_type in ("execute_input", "input_request") or content.get("status") == "ok":
+        if message.msg_type == "execute_input" or content.get("status") == "ok":
             self._writer.begin(target)
         job.has_begun = target.has_begun
         if target.has_begun and type(count := content.get("execution_count")) is int:

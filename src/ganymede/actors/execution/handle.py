@@ -12,7 +12,6 @@ from ganymede.actors.kernel.handle import KernelHandle
 from ganymede.actors.rooms.handle import FileId
 from ganymede.actors.runtime.mailbox import Ask, Mailbox
 from ganymede.notebooks.cells import CodeCell
-from ganymede.notebooks.plan import Plan
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Message
 
@@ -28,7 +27,6 @@ class Order:
 
     notebook: Notebook
     cells: Sequence[CodeCell]
-    restores: Plan | None = None
     is_batch: bool = True
     allow_stdin: bool = True
     tolerated: frozenset[str] = frozenset()
@@ -53,6 +51,9 @@ class JobSnapshot:
     next_inputs: Mapping[str, Json]
     """What %load and its like want put in or after a cell, by cell."""
     save_error: str | None
+    step: int | None
+    """Of a Restore: the one that is running, or at which it stopped."""
+    differs: Sequence[Json]
 
     @property
     def has_ended(self) -> bool:
@@ -98,13 +99,20 @@ class RunOrder(Ask[JobHandle]):
 
 @frozen
 class RunRestore(Ask[JobHandle]):
+    """If the kernel has a Restore under way, it is answered with that."""
+
     kernel: KernelHandle
-    chosen: Sequence[str] | None = None
+    mode: Literal["history", "latest"] | None = None
+    skip: frozenset[int] = frozenset()
+    version: str | None = None
+    start: int | None = None
+    """The step to go on from, after a Restore that stopped."""
+    cells: Sequence[str] | None = None
 
 
 @frozen
 class ReviewRestore(Ask[Json]):
-    path: str | None
+    of: KernelHandle | str
 
 
 @frozen

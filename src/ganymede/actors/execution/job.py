@@ -1,10 +1,15 @@
 """A request to run cells, and how far it has got."""
 
+from collections.abc import Sequence
+
 import trio
 from attrs import Factory, define
 
 from ganymede.actors.execution.handle import JobHandle, JobSnapshot, Order, Status
+from ganymede.actors.execution.replay import Replay
+from ganymede.actors.restore.handle import Outcome
 from ganymede.errors import Refusal
+from ganymede.notebooks.cells import CodeCell
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Message
 
@@ -16,6 +21,10 @@ class Job:
     id: str
     order: Order
     epoch: int
+    replay: Replay | None = None
+    cells: Sequence[CodeCell] = Factory(
+        lambda job: job.replay.cells if job.replay else job.order.cells, takes_self=True
+    )
     status: Status = "queued"
     ran: list[str] = Factory(list)
     current: str | None = None
@@ -30,20 +39,46 @@ class Job:
     has_begun: bool = False
     save_error: str | None = None
     is_cancelled: bool = False
+    is_ending: bool = False
     done: trio.Event = Factory(trio.Event)
 
     @property
     def handle(self) -> JobHandle:
         return JobHandle(self.id, self.snapshot, self.done)
 
+    @property
+    def can_be_joined(self) -> bool:
+        return self.replay is not None and not (self.is_cancelled or self.is_ending)
+
+    @property
+    def step(self) -> int | None:
+        return (self.replay and self.replay.number_at(len(self.ran))) or None
+
+    def outcome(self, status: Status) -> Outcome:
+        """Of a Restore."""
+        assert self.replay
+        choice = self.replay.choice
+        return Outcome(
+            request_id=self.id,
+            status=status,
+            mode=choice.mode,
+            skip=choice.skip,
+            ran=tuple(self.ran),
+            total=len(self.cells),
+            stopped_at=self.step,
+            failed=self.failed,
+            error=self.error,
+            differs=self.replay.differs,
+        )
+
     def snapshot(self) -> JobSnapshot:
         return JobSnapshot(
             id=self.id,
             status=self.status,
             path=self.order.notebook.path,
-            cells=self.order.cells,
+            cells=self.cells,
             is_batch=self.order.is_batch,
-            is_restore=self.order.restores is not None,
+            is_restore=self.replay is not None,
             ran=tuple(self.ran),
             current=self.current,
             has_begun=self.has_begun,
@@ -53,6 +88,8 @@ class Job:
             prompt=self.prompt,
             next_inputs=dict(self.next_inputs),
             save_error=self.save_error,
+            step=self.step,
+            differs=self.replay.differs if self.replay else (),
         )
 
     async def outputs_in_notebook(self) -> list[Json]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from ganymede.notebooks import ipynb
 from ganymede.notebooks.edits import Edit, EditApplier
 from ganymede.notebooks.plain import PlainNotebook
 from ganymede.protocol.jsontext import Json
@@ -36,6 +37,10 @@ class ScratchNotebook:
         self._notebook = PlainNotebook(keeps_updates=False)
         self._notebook.write(content)
         self._applier = EditApplier()
+
+    @classmethod
+    def for_one_cell(cls, cell_id: str) -> "ScratchNotebook":
+        return cls(ipynb.empty() | {"cells": [ipynb.new_cell(cell_id, "code", "")]})
 
     @property
     def key(self) -> object:

@@ -6,7 +6,7 @@ from attrs import Factory, define
 
 from ganymede.actors.execution.notebook import Notebook
 from ganymede.errors import Refusal
-from ganymede.notebooks.edits import CELLS_REMEMBERED, AddOutput, Begin, Edit, UpdateDisplay
+from ganymede.notebooks.edits import CELLS_REMEMBERED, AddOutput, Begin, Edit, Mark, SetCount, UpdateDisplay
 from ganymede.notebooks.outputs import display_id_of
 from ganymede.protocol.jsontext import Json
 
@@ -59,6 +59,22 @@ class OutputWriter:
             if not self._by_display[display_id]:
                 del self._by_display[display_id]
         target.displays.clear()
+
+    def forget_displays(self) -> None:
+        """They belong to a run that has ended."""
+        for target in {target for targets in self._by_display.values() for target in targets}:
+            target.displays.clear()
+        self._by_display.clear()
+
+    def take_over(self, scratch: Target, notebook: Notebook, outputs: list[Json], count: int | None) -> None:
+        """Puts what an execution has shown in its cell of `notebook`, where its late output then goes too."""
+        target = Target(scratch.request_id, notebook, scratch.cell_id, size=scratch.size)
+        self.edit(notebook, Mark(target.cell_id, True))
+        self.begin(target)
+        for output in outputs:
+            self.edit(notebook, AddOutput(target.cell_id, output["output_type"], output))
+        if count is not None:
+            self.edit(notebook, SetCount(target.cell_id, count))
 
     def edit(self, notebook: Notebook, edit: Edit) -> None:
         self._close_stream()

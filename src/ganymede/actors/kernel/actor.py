@@ -1,6 +1,6 @@
 """A kernel's actor. It turns mail into lifecycle events, and carries out the table's effects.
 
-It awaits only its mailbox and the supervisor, which never waits on a kernel. Each transition is a
+It awaits only its mailbox, the supervisor and the restore actor, which never wait on a kernel. Each transition is a
 plain function, so nothing can come between its effects.
 """
 
@@ -10,7 +10,6 @@ from enum import Enum, auto
 from typing import assert_never
 
 import trio
-from attrs import evolve
 
 from ganymede.actors.kernel import handle as m
 from ganymede.actors.kernel import lifecycle
@@ -20,11 +19,11 @@ from ganymede.actors.kernel.log import KernelLog
 from ganymede.actors.kernel.relay.clients import Clients
 from ganymede.actors.kernel.relay.own_requests import OwnRequests
 from ganymede.actors.kernel.relay.relay import Relay
-from ganymede.actors.kernel.relay.requests import Origin, Request
+from ganymede.actors.kernel.relay.requests import Request
 from ganymede.actors.kernel.relay.server_messages import Failure, ServerMessages
+from ganymede.actors.kernel.reporter import Reporter
 from ganymede.actors.kernel.run import RunTask
 from ganymede.actors.kernel.services import Services
-from ganymede.actors.restore.handle import RunOver
 from ganymede.actors.runtime.alarms import Alarms
 from ganymede.actors.runtime.mailbox import Mailbox
 from ganymede.actors.runtime.spawn import contain
@@ -61,7 +60,6 @@ class KernelActor:
         self._id = services.new_kernel_id()
         self._spec = spec
         self._place = place
-        self._notebook = place.notebook
         self._services = services
         self._policy = services.policy
         self._tell_supervisor = tell_supervisor
@@ -71,7 +69,8 @@ class KernelActor:
         self._log = KernelLog(services.author.now)
         self._server_messages = ServerMessages(services.author, own_session=self._id, kernel_session=self._id)
         self._clients = Clients(self._server_messages, services.backlog_limit)
-        self._relay = Relay(self._clients, self._server_messages, self._log)
+        self._reporter = Reporter(services.restore, self._id, spec, place.notebook)
+        self._relay = Relay(self._clients, self._server_messages, self._log, self._reporter.recorder)
         self._own_requests = OwnRequests(self._server_messages)
 
         self._phase = Phase.NEW
@@ -83,6 +82,8 @@ class KernelActor:
         self._relaunch_after = 0.0
         self._farewell: Request | None = None
         self._restart_answers: list[Answer[None]] = []
+        self._freshenings: list[tuple[m.Freshen, int]] = []
+        self._reported_as: str | None = None
         self._worked_at = trio.current_time()
         self._last_activity = services.author.now()
         self.handle = KernelHandle(self._id, spec, self._mailbox, self._snapshot, self._log.after)
@@ -111,6 +112,7 @@ class KernelActor:
             await self._on_mail(mail)
         if self._phase is Phase.RECOVERING and self._relay.holds_an_execute:
             self._fire(Event.DEMAND)
+        await self._reporter.report_steps()
         self._alarms.set_at(Alarm.OWED_IDLE, self._relay.idle_owed_at)
         self._alarms.set_at(Alarm.AWAY_CLIENT, self._clients.next_expiry)
         if self._policy.cull_idle_secs:
@@ -123,7 +125,7 @@ class KernelActor:
             case m.Received():
                 self._on_received(mail)
             case m.Submit():
-                await self._on_submit(Request(mail.client, mail.message, self._own(mail.origin)))
+                await self._on_submit(Request(mail.client, mail.message, mail.origin))
             case m.Demand():
                 self._fire(Event.DEMAND)
             case m.Launched():
@@ -142,15 +144,15 @@ class KernelActor:
             case m.Restart():
                 self._restart_answers.append(mail.answer)
                 await self._restart()
+            case m.Freshen():
+                await self._freshen(mail)
             case m.Shutdown():
-                await self._shut_down()
+                await self._shut_down(is_server_stop=mail.is_server_stop)
             case m.EndRun():
                 self._on_end_run(mail)
             case m.Relocate():
-                if self._notebook and mail.notebook and mail.notebook != self._notebook:
-                    await self._services.restore.move(self._notebook, mail.notebook)
+                await self._reporter.move_to(mail.notebook)
                 self._place = m.Place(mail.folder, mail.notebook, self._place.env)
-                self._notebook = mail.notebook
             case _:
                 assert_never(mail)
 
@@ -162,26 +164,12 @@ class KernelActor:
                 self._probe()
             case Alarm.CULL:
                 self._explain(Reason.CULLED, f"was shut down after {self._policy.cull_idle_secs:g} s idle")
+                self._reported_as = str(Reason.CULLED)
                 self._fire(Event.CULL)
             case Alarm.OWED_IDLE:
                 self._relay.chase_idles()
             case Alarm.AWAY_CLIENT:
                 self._clients.forget_overdue()
-
-    def _own(self, origin: Origin | None) -> Origin | None:
-        """A kernel with no session belongs to the notebook that the server last ran on it."""
-        if origin and origin.notebook and not self._place.notebook:
-            self._notebook = origin.notebook
-        elif origin and origin.notebook == self._notebook:
-            return evolve(origin, notebook=None)
-        return origin
-
-    async def _report_history(self) -> None:
-        """After a ready run has ended, and when a restart or shutdown is requested."""
-        chapters = self._relay.journal.close(self._notebook)
-        await self._services.restore.note_end(
-            RunOver(self._id, str(self._reason), self._failure.text, chapters)
-        )
 
     def _live_task(self, run_number: int) -> RunTask | None:
         task = self._task
@@ -221,6 +209,11 @@ class KernelActor:
     async def _on_submit(self, request: Request) -> None:
         self._last_activity = self._services.author.now()
         msg_type = request.message.msg_type
+        if request.origin and request.origin.notebook and not self._place.notebook:
+            # A kernel with no session belongs to the notebook that the server last ran on it.
+            self._reporter.work_for(request.origin.notebook)
+        if request.is_execute and self._task and self._phase is Phase.IDLE:
+            self._task.quiet_log_seq = self._log.last_seq
         if msg_type == "shutdown_request":
             await self._on_shutdown_request(request)
         elif msg_type == "interrupt_request" and self._phase not in (Phase.IDLE, Phase.BUSY):
@@ -245,22 +238,35 @@ class KernelActor:
         else:
             await self._shut_down()
 
-    async def _restart(self) -> None:
+    async def _restart(self, *, is_for_restore: bool = False) -> None:
         if self._phase is not Phase.STOPPING:
             await self._tell_supervisor(forgive := m.Forgive(self._id))
             self._tally = await forgive.answer.wait()
             self._worked_at = trio.current_time()
-            self._explain(Reason.REQUESTED, "was restarted on request")
+            await self._note_request("was restarted on request", "restore" if is_for_restore else None)
         self._fire(Event.RESTART)
-        if self._reason is Reason.REQUESTED:
-            await self._report_history()
 
-    async def _shut_down(self) -> None:
+    async def _freshen(self, mail: m.Freshen) -> None:
+        if mail.epoch != self._relay.epoch:
+            mail.answer.give(None)
+        elif self._reporter.recorder.has_run:
+            await self._restart(is_for_restore=True)
+            self._freshenings.append((mail, self._relay.epoch))
+        else:
+            self._fire(Event.DEMAND)
+            mail.answer.give(mail.epoch)
+
+    async def _shut_down(self, *, is_server_stop: bool = False) -> None:
         if self._phase is not Phase.STOPPING:
-            self._explain(Reason.REQUESTED, "was shut down on request")
+            await self._note_request("was shut down on request", "stopped" if is_server_stop else None)
         self._fire(Event.SHUTDOWN)
-        if self._reason is Reason.REQUESTED:
-            await self._report_history()
+
+    async def _note_request(self, what_happened: str, reported_as: str | None) -> None:
+        """A request ends the history at once, unless the run's end is to be reported as something else."""
+        self._explain(Reason.REQUESTED, what_happened)
+        self._reported_as = reported_as
+        if not reported_as:
+            await self._reporter.report_end("requested", self._failure)
 
     def _on_end_run(self, mail: m.EndRun) -> None:
         if not self._task:
@@ -276,21 +282,24 @@ class KernelActor:
         if lifecycle.allows(self._phase, Event.ENDED_AS_ASKED):
             self._log.write("lifecycle", f"Run {task.number} {ending.what_happened}")
             self._fire(Event.ENDED_AS_ASKED)
-            await self._report_history()
+            if self._reported_as:
+                await self._reporter.report_end(self._reported_as, self._failure)
             return
         self._relay.log_last_stderr()
         self._log.write("lifecycle", f"Run {task.number} {ending.what_happened}")
         await self._tell_supervisor(judge := m.Judge(self._id, ending.lost, task.ready_secs))
         verdict = await judge.answer.wait()
         self._tally = verdict.tally
-        self._explain(verdict.reason, ending.what_happened, after_seq=task.first_log_seq)
+        self._explain(verdict.reason, ending.what_happened, after_seq=task.quiet_log_seq)
         if verdict.relaunch_after is None:
             self._fire(Event.ENDED_GIVE_UP)
         else:
             self._relaunch_after = verdict.relaunch_after
             self._fire(Event.ENDED_RELAUNCH)
         if task.ready_at is not None:
-            await self._report_history()
+            await self._reporter.report_end(
+                str(verdict.reason), self._failure, is_last=self._phase is Phase.DEAD
+            )
 
     def _explain(self, reason: Reason, what_happened: str, after_seq: int | None = None) -> None:
         lost = reason is Reason.LOST
@@ -380,13 +389,16 @@ class KernelActor:
         assert self._task and self._task.transport and self._own_requests.kernel_info is not None
         self._alarms.clear(Alarm.PHASE)
         self._alarms.clear(Alarm.PROBE)
-        self._task.ready_at = trio.current_time()
+        self._task.ready_at, self._task.quiet_log_seq = trio.current_time(), self._log.last_seq
         if self._reason in (None, Reason.REQUESTED, Reason.LAUNCH_FAILED):
             self._worked_at = self._task.ready_at
         self._clients.tell_all(self._server_messages.status("idle"))
         self._relay.open(self._task.transport)
         while self._restart_answers:
             self._restart_answers.pop().give(None)
+        while self._freshenings:
+            freshen, epoch = self._freshenings.pop()
+            freshen.answer.give(epoch)
 
     def _signal(self) -> None:
         if not (self._task and self._task.run and self._task.transport):
@@ -434,6 +446,8 @@ class KernelActor:
         self._clients.finish()
         for answer in self._restart_answers:
             answer.refuse(self._gone())
+        for freshen, _ in self._freshenings:
+            freshen.answer.give(None)
 
     def _gone(self) -> NotFound:
         return NotFound(f"Kernel {self._id} is dead. {self._failure.text}")
@@ -453,5 +467,5 @@ class KernelActor:
             capabilities=capabilities if isinstance(capabilities, dict) else {},
             connections=self._clients.connections,
             last_activity=self._last_activity,
-            notebook=self._notebook,
+            notebook=self._reporter.notebook,
         )

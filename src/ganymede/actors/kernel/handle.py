@@ -11,6 +11,7 @@ from ganymede.actors.kernel.log import Line
 from ganymede.actors.kernel.relay.backlog import Reader as Reader
 from ganymede.actors.kernel.relay.backlog import Superseded as Superseded
 from ganymede.actors.kernel.relay.requests import Origin as Origin
+from ganymede.actors.restore import handle as restore
 from ganymede.actors.runtime.mailbox import Ask, Mailbox
 from ganymede.actors.supervisor.policy import Reason as Reason
 from ganymede.actors.supervisor.policy import Tally, Verdict
@@ -93,8 +94,18 @@ class Restart(Ask[None]):
 
 
 @frozen
+class Freshen(Ask[int | None]):
+    """Restarts it if its run has been sent any code, and leaves its history alone.
+
+    It is answered with the fresh run's epoch, or with None if the caller's is over.
+    """
+
+    epoch: int
+
+
+@frozen
 class Shutdown:
-    pass
+    is_server_stop: bool = False
 
 
 @frozen
@@ -141,6 +152,7 @@ ToKernel = (
     | Demand
     | Interrupt
     | Restart
+    | Freshen
     | Shutdown
     | EndRun
     | Relocate
@@ -182,6 +194,10 @@ class KernelHandle:
     def is_leaving(self) -> bool:
         return self.snapshot().state in (State.STOPPING, State.DEAD)
 
+    @property
+    def for_restore(self) -> restore.Kernel:
+        return restore.Kernel(self.id, self.spec.name, self.snapshot().notebook, self.is_dead)
+
     @asynccontextmanager
     async def attach(
         self, client: str, *, may_return: bool, is_internal: bool = False
@@ -209,8 +225,11 @@ class KernelHandle:
         """Returns once the new run is ready. Raises NotFound if the kernel dies first."""
         await self._mailbox.ask(Restart())
 
-    async def begin_shutdown(self) -> None:
-        await self._mailbox.tell(Shutdown())
+    async def freshen(self, epoch: int) -> int | None:
+        return await self._mailbox.ask(Freshen(epoch))
+
+    async def begin_shutdown(self, *, is_server_stop: bool = False) -> None:
+        await self._mailbox.tell(Shutdown(is_server_stop))
 
     async def shut_down(self) -> None:
         await self.begin_shutdown()

@@ -12,11 +12,12 @@ from ganymede.seams import Ending, Launch, Run, RunEnded, Transport
 
 
 class RunTask:
-    """The actor fills in `run`, `transport` and `ready_at` as it learns of them."""
+    """The actor fills in `run`, `transport`, `ready_at` and `quiet_log_seq` as it learns of them."""
 
     def __init__(self, number: int, services: Services, mailbox: Mailbox[ToKernel], log: KernelLog) -> None:
         self.number = number
-        self.first_log_seq = log.last_seq
+        self.quiet_log_seq = log.last_seq
+        """The log up to here says nothing of why the run may end."""
         self.run: Run | None = None
         self.transport: Transport | None = None
         self.ready_at: float | None = None

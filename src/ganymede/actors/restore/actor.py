@@ -1,51 +1,292 @@
-"""Keeps Restore plans. A plan belongs to a notebook, and outlives its kernels.
+"""Keeps each notebook's history, in memory while it is in use and in the store as it grows.
 
-It never waits on anything, so anyone may wait on it.
+It waits only for its mailbox, so anyone may wait on it. Its child tasks wait for the disk.
 """
 
+from contextlib import suppress
+from functools import partial
 from typing import assert_never
 
-from ganymede.actors.restore import handle as h
-from ganymede.actors.runtime.mailbox import Mailbox
-from ganymede.notebooks.paths import is_under, moved
-from ganymede.notebooks.plan import Plan, extend
+import trio
+from attrs import frozen
 
-PLANS_KEPT = 4096
+from ganymede.actors.restore import handle as h
+from ganymede.actors.restore.history import History
+from ganymede.actors.runtime.broadcast import Broadcast
+from ganymede.actors.runtime.mailbox import Mailbox
+from ganymede.actors.runtime.spawn import spawn
+from ganymede.errors import Refusal
+from ganymede.notebooks.paths import is_under, moved
+from ganymede.protocol.message import Author
+from ganymede.storage import file_ids
+from ganymede.storage.access import LogGone
+from ganymede.storage.histories import HistoryBatch, StoredHistory
+from ganymede.storage.storage import Storage
+
+STORE_AFTER_SECS = 1 / 16
+LONGEST_RETRY_SECS = 30.0
+UNUSED_KEPT = 256
+UNUSED_CHARACTERS_KEPT = 64 * 2**20
+CHANGES_BUFFERED = 4096
+
+
+@frozen
+class _Loaded:
+    history: History
+    path: str | None
+    file_id: str | None
+    stored: StoredHistory | None
+
+
+@frozen
+class _StoreDue:
+    history: History
+
+
+@frozen
+class _Stored:
+    history: History
+    batch: HistoryBatch
+    file_id: str | None
+    problem: Refusal | None
+
+
+_Mail = h.ToRestore | _Loaded | _StoreDue | _Stored
 
 
 class RestoreActor:
-    def __init__(self) -> None:
-        self._mailbox = Mailbox[h.ToRestore]()
-        self._plans: dict[str, Plan] = {}
-        self.handle = h.Restore(self._mailbox)
+    def __init__(self, storage: Storage, author: Author) -> None:
+        self._storage = storage
+        self._author = author
+        self._mailbox = Mailbox[_Mail]()
+        self._by_path: dict[str, History] = {}
+        """The one that was used last is last."""
+        self._by_kernel: dict[str, tuple[h.Kernel, History]] = {}
+        """A file may be renamed long before its session is, or without it."""
+        self._loading: dict[History, list[h.ReadHistory | h.EndHistory]] = {}
+        self._storing: dict[History, trio.CancelScope] = {}
+        """Each with the wait before it is stored."""
+        self._retry_after: dict[History, float] = {}
+        self._flushes: list[h.StoreHistories] = []
+        self.handle = h.Restore(self._mailbox, Broadcast(CHANGES_BUFFERED))
 
     async def live(self) -> None:
-        await self._mailbox.serve(self._on_mail)
+        async with trio.open_nursery() as self._nursery:
+            await self._mailbox.serve(self._on_mail)
 
-    async def _on_mail(self, mail: h.ToRestore) -> None:
+    async def _on_mail(self, mail: _Mail) -> None:
         match mail:
+            case h.Ran():
+                self._on_ran(mail)
             case h.RunOver():
-                self._note_end(mail)
-            case h.FindPlan():
-                mail.answer.give(self._plans.get(mail.notebook, Plan()))
-            case h.Fulfil():
-                self._plans = {
-                    notebook: plan for notebook, plan in self._plans.items() if plan is not mail.plan
-                }
-            case h.MovePlans():
-                for notebook in [notebook for notebook in self._plans if is_under(notebook, mail.old)]:
-                    plan = self._plans.pop(notebook)
-                    if mail.new is not None:
-                        self._plans[moved(notebook, mail.old, mail.new)] = plan
+                self._on_run_over(mail)
+            case h.KernelMoved():
+                self._on_kernel_moved(mail)
+            case h.KernelGone():
+                self._on_kernel_gone(mail.kernel_id)
+            case h.ReadHistory() | h.EndHistory():
+                self._on_question(mail, self._history_of(mail.of))
+            case h.Conclude():
+                if history := self._history_of(mail.kernel):
+                    history.conclude(mail.kernel.id, mail.loss, mail.outcome, self._author.now())
+                    self._announce(history)
+            case h.MoveHistories():
+                for path in [path for path in self._by_path if is_under(path, mail.old)]:
+                    self._move(self._by_path[path], mail.new and moved(path, mail.old, mail.new))
+            case h.StoreHistories():
+                self._flushes.append(mail)
+                for wait in self._storing.values():
+                    wait.cancel()
+            case _Loaded():
+                self._on_loaded(mail)
+            case _StoreDue():
+                history = mail.history
+                store = partial(self._store, history, history.path, history.take_batch())
+                spawn(self._nursery, "Storing a history", store)
+            case _Stored():
+                self._on_stored(mail)
             case _:
                 assert_never(mail)
+        while self._flushes and not (self._loading or self._storing):
+            self._flushes.pop().answer.give(None)
 
-    def _note_end(self, end: h.RunOver) -> None:
-        for notebook, chapter in end.chapters.items():
-            earlier = self._plans.pop(notebook, Plan())
-            if end.reason != "requested":
-                cut_off = chapter.cut_off or (None if chapter.cells else earlier.cut_off)
-                cells = extend(earlier.cells, chapter.cells)
-                self._plans[notebook] = Plan(cells, cut_off, end.reason, end.detail, end.kernel_id)
-        while len(self._plans) > PLANS_KEPT:
-            del self._plans[next(iter(self._plans))]
+    # Kernels
+
+    def _on_ran(self, mail: h.Ran) -> None:
+        """What another notebook runs on this kernel is part of its state too, as a console's code is."""
+        if not (own := self._history_of(mail.kernel)):
+            return
+        now = self._author.now()
+        for key, step, notebook, replays in mail.news:
+            if notebook and notebook not in (own.path, mail.kernel.notebook):
+                (other := self._at(notebook)).note(mail.kernel, key, step, replays and h.UNLISTED, now)
+                self._store_soon(other)
+                step = step and step._replace(cell_id=None)
+            own.note(mail.kernel, key, step, replays, now)
+        self._store_soon(own)
+
+    def _on_run_over(self, end: h.RunOver) -> None:
+        own = None if end.reason == "stopped" else self._history_of(end.kernel)
+        for history in dict.fromkeys([*self._run_by(end.kernel.id), *([own] if own else [])]):
+            history.end_run(end, self._author.now())
+            self._announce(history)
+
+    def _on_kernel_moved(self, mail: h.KernelMoved) -> None:
+        history = self._history_of(mail.kernel)
+        if history and history.path != mail.new and not history.is_blank:
+            history.file_id = None
+            history.put_back(None)
+            self._move(history, mail.new)
+
+    def _on_kernel_gone(self, kernel_id: str) -> None:
+        """Its actor has failed, if there is a run that it never reported the end of."""
+        if known := self._by_kernel.get(kernel_id):
+            if self._run_by(kernel_id):
+                self._on_run_over(h.RunOver(known[0], "exited", "The kernel is gone.", (), is_last=True))
+            del self._by_kernel[kernel_id]
+
+    def _on_question(self, mail: h.ReadHistory | h.EndHistory, history: History | None) -> None:
+        if history in self._loading:
+            self._loading[history].append(mail)
+        elif isinstance(mail, h.ReadHistory):
+            kernel_id = mail.of.id if isinstance(mail.of, h.Kernel) else None
+            mail.answer.give(
+                history.snapshot(kernel_id, self._author.now()) if history else h.HistorySnapshot(None)
+            )
+        else:
+            if history:
+                history.end()
+                self._announce(history)
+            mail.answer.give(None)
+
+    # The tables
+
+    def _history_of(self, owner: h.Kernel | str) -> History | None:
+        if isinstance(owner, str):
+            return self._at(owner)
+        kernel, history = self._by_kernel.get(owner.id, (None, None))
+        if kernel and kernel.notebook == owner.notebook and history and history.path:
+            return history
+        if not owner.notebook:
+            return None
+        history = self._at(owner.notebook)
+        if not owner.is_gone:
+            self._by_kernel[owner.id] = owner, history
+        return history
+
+    def _at(self, path: str) -> History:
+        if not (history := self._by_path.pop(path, None)):
+            self._make_way()
+            history = History(self._author.new_id(), path)
+            self._loading[history] = []
+            spawn(self._nursery, "Loading a history", partial(self._load, history, path))
+        self._by_path[path] = history
+        return history
+
+    def _run_by(self, kernel_id: str) -> list[History]:
+        return [history for history in self._by_path.values() if history.has_run_on(kernel_id)]
+
+    def _make_way(self) -> None:
+        used = (
+            {history for _, history in self._by_kernel.values()} | self._loading.keys() | self._storing.keys()
+        )
+        unused = [item for item in self._by_path.items() if not (item[1] in used or item[1].has_runs)]
+        count, size = len(unused), sum(history.size for _, history in unused)
+        for path, history in unused:
+            if count < UNUSED_KEPT and size < UNUSED_CHARACTERS_KEPT:
+                return
+            del self._by_path[path]
+            count, size = count - 1, size - history.size
+
+    def _move(self, history: History, path: str | None) -> None:
+        """With no `path`, it ends. So does one whose place it takes."""
+        self._announce(history)
+        del self._by_path[history.path or ""]
+        if path and (replaced := self._by_path.get(path)):
+            self._move(replaced, None)
+        history.path = path
+        if path:
+            self._by_path[path] = history
+        else:
+            history.clear()
+        self._announce(history)
+
+    def _announce(self, history: History) -> None:
+        self._store_soon(history)
+        if history.path:
+            self.handle.changes.publish(history.path)
+
+    # The store
+
+    def _on_loaded(self, mail: _Loaded) -> None:
+        history = mail.history
+        if history.path and history.path != mail.path and not mail.file_id:
+            spawn(self._nursery, "Loading a history", partial(self._load, history, history.path))
+            return
+        twins = (other for other in self._by_path.values() if other.file_id == mail.file_id)
+        twin = next(twins, None) if mail.file_id and history.path else None
+        questions = self._loading.pop(history)
+        if twin and history.is_blank:  # Its file was moved by another program, while no room was watching.
+            history.load(None, None)
+            self._move(twin, history.path)
+            history = twin
+        elif twin:
+            history.load(None, None)
+        else:
+            history.load(mail.file_id, mail.stored)
+        self._store_soon(history)
+        for question in questions:
+            self._on_question(question, history)
+
+    def _store_soon(self, history: History) -> None:
+        if history.is_unstored and history.is_loaded and history not in self._storing:
+            seconds = 0 if self._flushes else self._retry_after.get(history, STORE_AFTER_SECS)
+            self._storing[history] = wait = trio.CancelScope(deadline=trio.current_time() + seconds)
+            self._nursery.start_soon(self._remind, history, wait)
+
+    def _on_stored(self, mail: _Stored) -> None:
+        history = mail.history
+        del self._storing[history]
+        waited = self._retry_after.pop(history, STORE_AFTER_SECS)
+        if mail.batch.file_id is None and not history.file_id:
+            history.file_id = mail.file_id
+        if mail.problem:
+            history.put_back(None if isinstance(mail.problem, LogGone) else mail.batch)
+            if not isinstance(mail.problem, LogGone):
+                self._retry_after[history] = min(2 * waited, LONGEST_RETRY_SECS)
+                if self._flushes or not (history.path and mail.file_id):
+                    return
+        self._store_soon(history)
+
+    # Child tasks
+
+    async def _load(self, history: History, path: str) -> None:
+        storage, file_id, stored = self._storage, None, None
+        try:
+            if await storage.store_threads.run(storage.store.exists):
+                with suppress(Refusal):
+                    file_id = await self._identify(path)
+                    stored = await storage.store_threads.run(storage.store.histories.adopt, file_id)
+        finally:
+            await self._mailbox.tell(_Loaded(history, path, file_id, stored))
+
+    async def _remind(self, history: History, wait: trio.CancelScope) -> None:
+        with wait:
+            await trio.sleep_forever()
+        await self._mailbox.tell(_StoreDue(history))
+
+    async def _store(self, history: History, path: str | None, batch: HistoryBatch) -> None:
+        storage, file_id, problem = self._storage, batch.file_id, None
+        try:
+            if path and batch.head and not file_id:
+                file_id = await self._identify(path)
+            await storage.store_threads.run(storage.store.histories.put, batch._replace(file_id=file_id))
+        except Refusal as refusal:
+            problem = refusal
+        finally:
+            await self._mailbox.tell(_Stored(history, batch, file_id, problem))
+
+    async def _identify(self, path: str) -> str:
+        """Raises a Refusal if there is no such file, as for a console with a kernel of its own."""
+        storage, spare_id = self._storage, file_ids.new_id(path, self._author.new_id())
+        return (await storage.threads.run(file_ids.identify, storage.root, storage.store, path, spare_id)).id

@@ -1,61 +1,154 @@
-"""What can be said to the actor that keeps Restore plans."""
+"""What can be said to the actor that keeps each notebook's history."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from attrs import frozen
 
+from ganymede.actors.runtime.broadcast import Broadcast
 from ganymede.actors.runtime.mailbox import Ask, Mailbox
-from ganymede.notebooks.plan import Chapter, Plan
+from ganymede.notebooks.history import Loss, Step
+from ganymede.protocol.jsontext import Json
+
+T = TypeVar("T")
+
+UNLISTED = 0
+"""In place of a step's number, for a cell that a Restore runs although no step stands for it."""
+
+
+class Kernel(NamedTuple):
+    id: str
+    name: str
+    notebook: str | None
+    """Its session's path, which may be behind a rename."""
+    is_gone: bool = False
+
+
+class StepNews(NamedTuple):
+    key: int
+    """The same in all that one kernel says of one execution."""
+    step: Step | None
+    """None if the kernel turns out not to have run it."""
+    notebook: str | None = None
+    """Where its cell is, if the server ran it."""
+    replays: int | None = None
+    """The step that a Restore ran it for."""
+
+
+@frozen
+class Outcome:
+    """How a Restore ended."""
+
+    request_id: str
+    status: str
+    mode: str
+    skip: frozenset[int]
+    ran: Sequence[str]
+    total: int
+    stopped_at: int | None
+    """The step to go on from."""
+    failed: str | None
+    error: Json | None
+    differs: Sequence[Json]
+
+
+@frozen
+class HistorySnapshot:
+    path: str | None
+    loss: Loss | None = None
+    last_lines: Sequence[str] = ()
+    steps: Sequence[Step] = ()
+    """None are given unless there is a loss."""
+    is_cut: bool = False
+    run_since: frozenset[int] = frozenset()
+    """The steps that the kernel's present run has run of its own accord, and not for a Restore."""
+    last: Outcome | None = None
+    is_last_current: bool = False
+    """The run that `last` was on is still alive."""
+
+
+# From kernels
+
+
+@frozen
+class Ran:
+    kernel: Kernel
+    news: Sequence[StepNews]
 
 
 @frozen
 class RunOver:
-    """What ran on one run of a kernel, by notebook, and how that run ended."""
+    """`reason` is the kernel's own, or `stopped` for the server's stop, or `restore` for a Restore's restart."""
 
-    kernel_id: str
+    kernel: Kernel
     reason: str
     detail: str
-    chapters: Mapping[str, Chapter]
+    last_lines: Sequence[str]
+    is_last: bool
 
 
 @frozen
-class FindPlan(Ask[Plan]):
-    notebook: str
+class KernelMoved:
+    """Its session has another path, and its state goes with it."""
+
+    kernel: Kernel
+    new: str
 
 
 @frozen
-class Fulfil:
-    """Ends this very plan, wherever it has moved. One that a later loss has made of it stays."""
+class KernelGone:
+    kernel_id: str
 
-    plan: Plan
+
+# From callers
 
 
 @frozen
-class MovePlans:
-    """For a notebook or a folder that was renamed. With no `new`, its plans end."""
+class ReadHistory(Ask[HistorySnapshot]):
+    of: Kernel | str
+
+
+@frozen
+class EndHistory(Ask[None]):
+    """What has run since a loss begins the next."""
+
+    of: Kernel | str
+
+
+@frozen
+class Conclude:
+    """A Restore from this loss has ended. If it went well, what its run has run is the history now."""
+
+    kernel: Kernel
+    loss: Loss
+    outcome: Outcome
+
+
+@frozen
+class MoveHistories:
+    """For a notebook or a folder that was renamed. With no `new`, it was deleted."""
 
     old: str
     new: str | None
 
 
-ToRestore = RunOver | FindPlan | Fulfil | MovePlans
+@frozen
+class StoreHistories(Ask[None]):
+    """Answered once all that came before is in the store, or could not be put there."""
+
+
+Told = Ran | RunOver | KernelMoved | KernelGone | Conclude | MoveHistories
+ToRestore = Told | ReadHistory | EndHistory | StoreHistories
 
 
 @frozen(eq=False)
 class Restore:
-    _mailbox: Mailbox[ToRestore]
+    _mailbox: Mailbox[Any]
+    changes: Broadcast[str]
+    """The path of each notebook whose plan has begun or ended, or whose Restore has."""
 
-    async def note_end(self, end: RunOver) -> None:
-        await self._mailbox.tell(end)
+    async def tell(self, message: Told) -> None:
+        await self._mailbox.tell(message)
 
-    async def find(self, notebook: str) -> Plan:
-        return await self._mailbox.ask(FindPlan(notebook))
-
-    async def fulfil(self, plan: Plan) -> None:
-        await self._mailbox.tell(Fulfil(plan))
-
-    async def move(self, old: str, new: str) -> None:
-        await self._mailbox.tell(MovePlans(old, new))
-
-    async def end(self, path: str) -> None:
-        await self._mailbox.tell(MovePlans(path, None))
+    async def ask(self, message: Ask[T]) -> T:
+        return await self._mailbox.ask(message)

@@ -12,7 +12,7 @@ import trio
 from attrs import evolve, frozen
 
 from ganymede.actors.claims.handle import Claims
-from ganymede.actors.restore.handle import Restore
+from ganymede.actors.restore.handle import MoveHistories, Restore
 from ganymede.actors.rooms import file_sync as f
 from ganymede.actors.rooms import handle as h
 from ganymede.actors.rooms.awake import Alarm, AwakeRoom, Lasting
@@ -111,7 +111,7 @@ class RoomActor:
             refuse(mail, refusal)
         self._in_hand = None
         if isinstance(mail, f.Report) and self._lasting.file.path != path:
-            await self._services.restore.move(path, self._lasting.file.path)
+            await self._services.restore.tell(MoveHistories(path, self._lasting.file.path))
 
     async def _on_mail(self, mail: Mail) -> None:
         awake = self._awake

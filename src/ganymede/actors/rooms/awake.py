@@ -17,11 +17,11 @@ from ganymede.actors.runtime.alarms import Alarms
 from ganymede.actors.runtime.spawn import answer_later
 from ganymede.errors import Conflict, Fault, NoSpace, NotFound, Refusal
 from ganymede.notebooks.edits import EditApplier
+from ganymede.storage.access import LogGone
 from ganymede.storage.disk import Stamp
 from ganymede.storage.records import FileRef
 from ganymede.storage.room_file import Sight
 from ganymede.storage.storage import Threads
-from ganymede.storage.store import LogGone
 
 logger = logging.getLogger(__name__)
 

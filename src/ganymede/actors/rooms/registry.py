@@ -12,6 +12,7 @@ from typing import TypeVar, assert_never
 import trio
 from attrs import frozen
 
+from ganymede.actors.restore.handle import MoveHistories
 from ganymede.actors.rooms import handle as h
 from ganymede.actors.rooms.actor import RoomActor, Services
 from ganymede.actors.rooms.presence import PresenceRoom
@@ -203,7 +204,7 @@ class Registry:
         for room in reversed(self._at(path)):
             if room.kind == kind and (lease := await self._lease_at(h.Lease(room), path)):
                 return lease
-        new_id = f"{file_ids.id_spelling(path)}.{self._services.new_id()[:13]}"
+        new_id = file_ids.new_id(path, self._services.new_id())
         file = await storage.threads.run(file_ids.identify, storage.root, storage.store, path, new_id)
         room = await self._mailbox.ask(_RoomFor(kind, file))
         if lease := await self._lease_at(h.Lease(room, room.snapshot().file.id == new_id), path):
@@ -270,11 +271,10 @@ class Registry:
         if mail.new is None:
             await _ask_each(rooms, partial(h.Close, was_deleted=True))
             await storage.store_threads.run(storage.store.delete, mail.old)
-            await self._services.restore.end(mail.old)
         else:
             await _ask_each(rooms, partial(h.Moved, mail.old, mail.new))
             await storage.store_threads.run(storage.store.move, mail.old, mail.new)
-            await self._services.restore.move(mail.old, mail.new)
+        await self._services.restore.tell(MoveHistories(mail.old, mail.new))
 
     async def _stop(self) -> None:
         await _ask_each(await self._mailbox.ask(_EndOpenings()), h.Close)

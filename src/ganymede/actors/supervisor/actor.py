@@ -12,6 +12,7 @@ from attrs import evolve
 from ganymede.actors.kernel.actor import KernelActor
 from ganymede.actors.kernel.handle import Forgive, Judge, KernelHandle
 from ganymede.actors.kernel.services import Services
+from ganymede.actors.restore import handle as restore
 from ganymede.actors.runtime.mailbox import Mailbox
 from ganymede.actors.runtime.spawn import spawn
 from ganymede.actors.supervisor import handle as h
@@ -59,7 +60,7 @@ class Supervisor:
             case h.StopKernels():
                 self._stop_answers.append(mail.answer)
                 for kernel in self._kernels.values():
-                    self._nursery.start_soon(kernel.begin_shutdown)
+                    self._nursery.start_soon(partial(kernel.begin_shutdown, is_server_stop=True))
             case _:
                 assert_never(mail)
         if not self._kernels:
@@ -80,6 +81,7 @@ class Supervisor:
             await actor.live()
             await self._services.provisioner.forget(actor.handle.id)
         finally:
+            await self._services.restore.tell(restore.KernelGone(actor.handle.id))
             actor.handle.gone.set()
             await self._mailbox.tell(h.KernelGone(actor.handle.id))
 

@@ -13,6 +13,9 @@ from ganymede.protocol.jsontext import Json
 
 CHARACTERS_PER_CELL = 4000
 CHARACTERS_PER_ANSWER = 40_000
+CHARACTERS_PER_STEP = 1000
+CHARACTERS_PER_LINE = 200
+ENTRIES_PER_LIST = 100
 IMAGES_PER_ANSWER = 8
 
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -57,8 +60,64 @@ def excerpt(part: str, text: str, offset: int, length: int) -> Json:
     return {part: text[offset:end]} | ({f"{part}_cut": more} if end < len(text) else {})
 
 
+def plan(listing: Json, offset: int) -> Json:
+    """As many steps as fit, from `offset`, with those that are gone first."""
+    if not listing["reason"]:
+        return {"reason": None, "detail": "There is nothing to restore.", "steps": [], "cells": []}
+    steps = sorted(listing["steps"], key=lambda step: not step["gone"])
+    shown = _as_many_as_fit(_short_step(step) for step in steps[offset:])
+    told = {
+        key: listing[key] for key in ("path", "reason", "detail", "kernel_id", "version", "cut_off", "is_cut")
+    }
+    told |= {
+        "last_lines": [line[:CHARACTERS_PER_LINE] for line in listing["last_lines"]],
+        "total": len(steps),
+        "seconds": round(sum(step["seconds"] for step in steps), 1),
+        "gone": [step for step in shown if step.get("gone")],
+        "steps": [step for step in shown if not step.get("gone")],
+    }
+    for key in ("left_out", "skipped"):
+        told[key] = listing[key][-ENTRIES_PER_LIST:]
+    told["cells"] = [
+        {"id": cell["id"], "edited": cell["edited"]} for cell in listing["cells"][:ENTRIES_PER_LIST]
+    ]
+    if (last := listing["last"]) and last["is_current"]:
+        told["stopped_at"] = last["stopped_at"]
+    if (end := offset + len(shown)) < len(steps):
+        told["more"] = f"{len(steps) - end} more steps: plan_restore with offset={end}"
+    return told
+
+
+def restore_progress(job: Json) -> Json:
+    differs = (
+        {"step": entry["step"], "id": entry["id"], "new_output": output_text(entry)[:CHARACTERS_PER_STEP]}
+        for entry in job["differs"]
+    )
+    told: Json = {"steps_run": len(job["ran"]), "total": job["total"]}
+    if job["status"] in ("ok", "error", "aborted"):
+        told |= {"cells_that_differ": len(job["differs"]), "differs": _as_many_as_fit(differs)}
+    if job["status"] in ("error", "aborted") and job["step"]:
+        told["stopped_at"] = job["step"]
+        told["next"] = f"run_restore with from_step={job['step']}, after mending the cause or with it in skip"
+    return told
+
+
+def _short_step(step: Json) -> Json:
+    source = step["source"]
+    cut = {"source": source[:CHARACTERS_PER_STEP], "source_cut": max(len(source) - CHARACTERS_PER_STEP, 0)}
+    return {key: value for key, value in (step | cut).items() if value}
+
+
+def _as_many_as_fit(entries: Iterator[Json]) -> list[Json]:
+    shown, room = [], CHARACTERS_PER_ANSWER // 2
+    while room > 0 and (entry := next(entries, None)):
+        shown.append(entry)
+        room -= len(as_text(entry))
+    return shown
+
+
 def output_text(cell: Json) -> str:
-    return _COLOUR_CODES.sub("", "".join(map(_text_of, cell.get("outputs", ()))))
+    return _COLOUR_CODES.sub("", "".join(map(_text_of, cell.get("outputs") or ())))
 
 
 def images_of(cells: list[Json]) -> list[Image]:

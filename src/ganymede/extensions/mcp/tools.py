@@ -89,7 +89,10 @@ class Tools:
         session = await self._api.call(
             "POST", "sessions", {"path": path, "name": path.rpartition("/")[2], "kernel": wanted}
         )
-        return present({"kernel": session["kernel"]}, await self._cells(path))
+        facts: Json = {"kernel": session["kernel"]}
+        if (plan := await self._api.call("GET", f"kernels/{session['kernel']['id']}/restore"))["steps"]:
+            facts["restore"] = f"{plan['detail']} Its variables are gone. Call plan_restore to get them back."
+        return present(facts, await self._cells(path))
 
     async def read_notebook(self, path: str, from_cell: str | None = None) -> Content:
         """A notebook's cells, with their ids, versions and outputs. Long ones are cut."""
@@ -164,6 +167,8 @@ class Tools:
                 "next": "answer_input" if "input_request" in job else "wait_for_cells",
             }
         reached = [*job["ran"], job["failed"], job["current"] if job["has_begun"] else None][-CELLS_REPORTED:]
+        if job["is_restore"]:  # Its cells show their saved outputs, which say nothing of how it went.
+            facts, reached = facts | presenting.restore_progress(job), [job["failed"]]
         cells = {cell["id"]: cell for cell in await self._cells(job["path"])} if job["path"] else {}
         return present(facts, [cells[cell_id] for cell_id in dict.fromkeys(reached) if cell_id in cells])
 
@@ -192,22 +197,36 @@ class Tools:
             -CHARACTERS_PER_ANSWER:
         ]
 
-    async def plan_restore(self, path: str) -> str:
-        """After the kernel was lost or crashed: the cells that would rebuild its state. Runs nothing."""
-        plan = await self._api.call("GET", f"kernels/{await self._kernel_of(path)}/restore")
-        length = CHARACTERS_PER_ANSWER // max(len(plan["cells"]), 10)
-        return as_text(
-            plan
-            | {
-                "cells": [
-                    cell | presenting.excerpt("source", cell["source"], 0, length) for cell in plan["cells"]
-                ]
-            }
-        )
+    async def plan_restore(self, path: str, offset: int = 0) -> str:
+        """After the kernel was lost, or the server stopped: the steps that would rebuild its state. Runs nothing.
 
-    async def run_restore(self, path: str, timeout_secs: float = 30) -> Content:
-        """Runs the plan's cells again, as they are now, side effects and all."""
-        return await self._start(await self._kernel_of(path), "restore", {}, timeout_secs)
+        Steps run in the order of their numbers. Those whose code the notebook no longer has are listed first,
+        under `gone`: check that they should run again. `offset` reads on in a long plan.
+        """
+        session = await self._session_of(path)
+        route = (
+            f"kernels/{session['kernel']['id']}/restore"
+            if session
+            else f"restore/{in_route(clean_path(path))}"
+        )
+        return as_text(presenting.plan(await self._api.call("GET", route), max(offset, 0)))
+
+    async def run_restore(
+        self,
+        path: str,
+        version: str | None = None,
+        skip: list[int] | None = None,
+        mode: Literal["history", "latest"] | None = None,
+        from_step: int | None = None,
+        timeout_secs: float = 30,
+    ) -> Content:
+        """Runs the plan's steps again on a fresh run, side effects and all. Saved outputs stay as they are.
+
+        Pass the `version` that you read, so that a plan that has changed is refused. `skip` leaves steps out.
+        The mode `latest` runs each cell once, as it is now. `from_step` goes on after a Restore that stopped.
+        """
+        body = {"version": version, "skip": skip, "mode": mode, "from": from_step}
+        return await self._start(await self._kernel_of(path), "restore", body, timeout_secs)
 
     async def run_notebook(
         self,
@@ -235,10 +254,13 @@ class Tools:
     async def _cells(self, path: str, *ids: str) -> list[Json]:
         return list((await self._api.call("GET", f"cells/{in_route(path)}", id=ids))["cells"])
 
+    async def _session_of(self, path: str) -> Json | None:
+        sessions = await self._api.call("GET", "sessions")
+        return next((session for session in sessions if session["path"].strip("/") == clean_path(path)), None)
+
     async def _kernel_of(self, path: str) -> str:
-        for session in await self._api.call("GET", "sessions"):
-            if session["path"].strip("/") == clean_path(path):
-                return str(session["kernel"]["id"])
+        if session := await self._session_of(path):
+            return str(session["kernel"]["id"])
         raise ToolError(
             f"{path} has no kernel. Call open_notebook; if its last kernel died, Restore is then on offer."
         )

@@ -33,13 +33,6 @@ async def _change(context: Context, request: Request, change: AddCell | ChangeCe
     return cell
 
 
-async def _read_body(request: Request, *keys: str) -> Json:
-    body = await read_json(request)
-    if unknown := body.keys() - set(keys):
-        raise BadInput(f'"{min(unknown)}" cannot be set here. The body takes: {", ".join(keys)}.')
-    return body
-
-
 def _named_cell(request: Request, source: str | None) -> ChangeCell:
     cell_id, version = (jsontext.required(dict(request.query_params), key, str) for key in ("id", "version"))
     return ChangeCell(cell_id, version, source)
@@ -57,7 +50,7 @@ async def read(context: Context, request: Request) -> Response:
 
 @routes.on("POST", "/api/cells/{path:path}")
 async def add(context: Context, request: Request) -> Response:
-    body = await _read_body(request, "source", "cell_type", "before")
+    body = await read_json(request, keys=("source", "cell_type", "before"))
     cell_type, before = body.get("cell_type", "code"), jsontext.optional(body, "before", str)
     if cell_type not in ("code", "markdown", "raw"):
         raise BadInput('"cell_type" must be code, markdown or raw')
@@ -67,7 +60,7 @@ async def add(context: Context, request: Request) -> Response:
 
 @routes.on("PATCH", "/api/cells/{path:path}")
 async def edit(context: Context, request: Request) -> Response:
-    source = jsontext.required(await _read_body(request, "source"), "source", str)
+    source = jsontext.required(await read_json(request, keys=("source",)), "source", str)
     return json_response(await _change(context, request, _named_cell(request, source)))
 
 

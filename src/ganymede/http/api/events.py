@@ -1,4 +1,7 @@
-"""Lifecycle transitions, as Jupyter events."""
+"""Lifecycle transitions and changes of Restore plans, as Jupyter events."""
+
+from collections.abc import AsyncIterable, Callable
+from typing import TypeVar
 
 from starlette.requests import HTTPConnection
 from wsproto.frame_protocol import CloseReason
@@ -9,22 +12,40 @@ from ganymede.http.context import Context
 from ganymede.http.routing import Routes
 from ganymede.http.transport.websocket import TEXT, WebSocket, accept
 from ganymede.protocol import jsontext
+from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import timestamp
 
-SCHEMA_ID = "urn:ganymede:kernel-lifecycle:v1"
+T = TypeVar("T")
+
+LIFECYCLE_SCHEMA = "urn:ganymede:kernel-lifecycle:v1"
+RESTORE_SCHEMA = "urn:ganymede:restore:v1"
 
 routes = Routes()
 
 
 @routes.websocket("/api/events/subscribe")
 async def subscribe(context: Context, request: HTTPConnection) -> None:
-    with context.actors.kernels.transitions.listen() as transitions:
+    with (
+        context.actors.kernels.transitions.listen() as transitions,
+        context.actors.restore.changes.listen() as paths,
+    ):
         async with accept(request) as socket:
             socket.tasks.start_soon(socket.ignore_incoming)
             socket.tasks.start_soon(_close_at_stop, context, socket)
-            async for transition in transitions:
-                await socket.send([(TEXT, _event(context, transition))])
-            await socket.close(CloseReason.TRY_AGAIN_LATER, "This subscriber fell too far behind.")
+            socket.tasks.start_soon(
+                _forward, context, socket, RESTORE_SCHEMA, paths, lambda path: {"path": path}
+            )
+            await _forward(context, socket, LIFECYCLE_SCHEMA, transitions, _transition_model)
+
+
+async def _forward(
+    context: Context, socket: WebSocket, schema: str, news: AsyncIterable[T], model: Callable[[T], Json]
+) -> None:
+    about = {"schema_id": schema, "__schema__": schema, "__schema_version__": "1", "__metadata_version__": 1}
+    async for item in news:
+        event = about | {"__timestamp__": timestamp(context.author.now())} | model(item)
+        await socket.send([(TEXT, jsontext.dump(event))])
+    await socket.close(CloseReason.TRY_AGAIN_LATER, "This subscriber fell too far behind.")
 
 
 async def _close_at_stop(context: Context, socket: WebSocket) -> None:
@@ -32,20 +53,13 @@ async def _close_at_stop(context: Context, socket: WebSocket) -> None:
     await socket.close(CloseReason.GOING_AWAY, "The server is stopping.")
 
 
-def _event(context: Context, transition: Transition) -> bytes:
+def _transition_model(transition: Transition) -> Json:
     kernel = transition.kernel
-    return jsontext.dump(
-        {
-            "schema_id": SCHEMA_ID,
-            "__schema__": SCHEMA_ID,
-            "__schema_version__": "1",
-            "__metadata_version__": 1,
-            "__timestamp__": timestamp(context.author.now()),
-            "kernel_id": kernel.id,
-            "kernel_name": kernel.name,
-            "path": kernel.notebook,
-            "previous_state": transition.previous,
-            "detail": kernel.detail,
-            **lifecycle_model(kernel),
-        }
-    )
+    return {
+        "kernel_id": kernel.id,
+        "kernel_name": kernel.name,
+        "path": kernel.notebook,
+        "previous_state": transition.previous,
+        "detail": kernel.detail,
+        **lifecycle_model(kernel),
+    }

@@ -1,4 +1,4 @@
-"""Running cells on the server, and Restore."""
+"""Running cells on the server."""
 
 import json
 
@@ -23,13 +23,13 @@ routes = Routes()
 async def execute(context: Context, request: Request) -> Response:
     kernel = await named_kernel(context, request)
     job = await context.actors.execution.ask(_submission(kernel, await read_json(request)))
-    return _accepted(context, kernel.id, job)
+    return accepted(context, kernel.id, job)
 
 
 def _submission(kernel: KernelHandle, body: Json) -> execution.Submission:
     if "cells" in body:
         path = api_path(jsontext.required(body, "path", str))
-        cells = body["cells"] if body["cells"] in ("all", "executed") else _cell_ids(body)
+        cells = body["cells"] if body["cells"] in ("all", "executed") else cell_ids(body)
         sources = jsontext.optional(body, "sources", dict) or {}
         return execution.RunCells(
             kernel, path, cells, {id: jsontext.required(sources, id, str) for id in sources}
@@ -49,7 +49,7 @@ def _submission(kernel: KernelHandle, body: Json) -> execution.Submission:
     return execution.RunCode(kernel, code)
 
 
-def _cell_ids(body: Json) -> list[str]:
+def cell_ids(body: Json) -> list[str]:
     if not isinstance(body["cells"], list):
         raise BadInput('"cells" must be a list of ids')
     return jsontext.strings(body, "cells")
@@ -93,38 +93,7 @@ async def answer_prompt(context: Context, request: Request) -> Response:
     return Response(status_code=201)
 
 
-async def _notebook_of(context: Context, request: Request) -> str | None:
-    return (
-        (await context.actors.kernels.find(request.path_params["kernel_id"], even_if_dead=True))
-        .snapshot()
-        .notebook
-    )
-
-
-@routes.on("GET", "/api/kernels/{kernel_id}/restore")
-async def review_restore(context: Context, request: Request) -> Response:
-    return json_response(
-        await context.actors.execution.ask(execution.ReviewRestore(await _notebook_of(context, request)))
-    )
-
-
-@routes.on("POST", "/api/kernels/{kernel_id}/restore")
-async def restore(context: Context, request: Request) -> Response:
-    kernel, body = await named_kernel(context, request), await read_json(request)
-    job = await context.actors.execution.ask(
-        execution.RunRestore(kernel, _cell_ids(body) if "cells" in body else None)
-    )
-    return _accepted(context, kernel.id, job)
-
-
-@routes.on("DELETE", "/api/kernels/{kernel_id}/restore")
-async def dismiss_restore(context: Context, request: Request) -> Response:
-    if notebook := await _notebook_of(context, request):
-        await context.actors.restore.end(notebook)
-    return no_content()
-
-
-def _accepted(context: Context, kernel_id: str, job: execution.JobHandle) -> Response:
+def accepted(context: Context, kernel_id: str, job: execution.JobHandle) -> Response:
     model = _model(context, kernel_id, job.snapshot())
     return json_response(model, 202, {"location": model["request_url"]})
 
@@ -137,15 +106,17 @@ def _model(context: Context, kernel_id: str, job: execution.JobSnapshot) -> Json
         "path": job.path,
         "is_restore": job.is_restore,
         "total": len(job.cells),
-        "current": job.current,
+        "current": job.current or None,
         "has_begun": job.has_begun,
-        "ran": job.ran,
-        "failed": job.failed,
+        "ran": [cell_id or None for cell_id in job.ran],
+        "failed": job.failed or None,
         "error": job.error,
         "execution_count": job.execution_count,
         "next_inputs": job.next_inputs,
         "save_error": job.save_error,
     }
+    if job.is_restore:
+        model |= {"step": job.step, "differs": job.differs if job.has_ended else []}
     if job.prompt:
         return model | {
             "input_request": job.prompt.read_content(),

@@ -22,6 +22,13 @@ _COLUMNS = "SELECT name FROM pragma_table_info(?)"
 _COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
 _QUOTED_OR_SEMICOLON = re.compile(rf"""'[^']*'?|"[^"]*"?|`[^`]*`?|\[[^\]]*\]?|{_COMMENT}|;""", re.DOTALL)
 _NOTHING = re.compile(rf"(?>\s|;|{_COMMENT})*+", re.DOTALL)
+_WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
+_WRITE_HEAD = re.compile(
+    rf"""{_NOTHING.pattern} (?: (?P<copy> VACUUM \b .*? \b INTO \b ) | (?: INSERT|REPLACE|UPDATE|DELETE|CREATE|DROP|ALTER )
+    (?: \s+ (?: OR\s+\w+|INTO|FROM|UNIQUE|VIRTUAL|TABLE|INDEX|VIEW|TRIGGER|IF|NOT|EXISTS ) \b )*+
+    \s* (?P<schema> \w+ | "[^"]*" | '[^']*' | `[^`]*` | \[[^\]]*\] ) \s* \. )""",
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
+)
 
 
 class Database:
@@ -40,18 +47,46 @@ class Database:
     def close(self) -> None:
         self._connection.close()
 
-    def run(self, code: str) -> Iterator[tuple[dict[str, str], bool]]:
+    def run(self, code: str, *, is_restoring: bool = False) -> Iterator[tuple[dict[str, str], bool]]:
         """A table for each statement that gives rows, and whether it is the cell's last statement."""
         statements = list(_split(code))
         for number, statement in enumerate(statements, 1):
             if self._is_interrupted():
                 raise sqlite3.OperationalError("interrupted")
-            cursor = self._connection.execute(statement)
+            cursor = self._execute_again(statement) if is_restoring else self._connection.execute(statement)
             rows = cursor.fetchmany(ROWS_SHOWN + 1)
             columns = [column[0] for column in cursor.description or ()]
             cursor.close()
             if columns:
                 yield _table(columns, rows), number == len(statements)
+
+    def _execute_again(self, statement: str) -> sqlite3.Cursor:
+        """What it wrote to an attached file outlived the kernel, so that is not written twice."""
+        attached = self._connection.execute("PRAGMA database_list").fetchall()
+        files, skipped = {name.lower() for _, name, file in attached if file}, self._connection.cursor()
+        # The file may have changed since, so that the statement no longer compiles. Its text must then tell.
+        head = _WRITE_HEAD.match(statement)
+        if head and (head["copy"] or (head["schema"] or "").strip("\"'`[]").lower() in files):
+            return skipped
+        denials = []
+
+        def authorize(action: int, _: object, __: object, schema: str | None, trigger: str | None) -> int:
+            if action not in _WRITES or (schema or "").lower() not in files:
+                return sqlite3.SQLITE_OK
+            if trigger and action != sqlite3.SQLITE_DELETE:  # What fired it is in memory, and must go ahead.
+                return sqlite3.SQLITE_IGNORE
+            denials.append(trigger)
+            return sqlite3.SQLITE_DENY
+
+        self._connection.set_authorizer(authorize)
+        try:
+            return self._connection.execute(statement)
+        except sqlite3.DatabaseError:
+            if not denials or denials[0]:
+                raise
+            return skipped
+        finally:
+            self._connection.set_authorizer(None)
 
     def complete(self, code: str, cursor: int) -> dict[str, Any]:
         typed = re.split(r"\W", code[:cursor])[-1]

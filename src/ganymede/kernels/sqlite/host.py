@@ -134,7 +134,9 @@ class Run:
 
         publish("execute_input", {"code": code} | count)
         try:
-            for table, is_last in self._database.run(code):
+            for table, is_last in self._database.run(
+                code, is_restoring=request["metadata"].get("restoring") is True
+            ):
                 output = {"data": table, "metadata": {}}
                 publish(
                     "execute_result" if is_last else "display_data", output | count if is_last else output

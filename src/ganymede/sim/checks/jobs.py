@@ -1,4 +1,4 @@
-"""The execute queue and Restore, judged from which cells the app began and finished."""
+"""The execute queue, judged from which cells the app began and finished."""
 
 import math
 from collections import Counter
@@ -28,9 +28,9 @@ def spans(story: Story) -> list[tuple[Entry, Entry]]:
 
 def check(story: Story) -> None:
     finished = {entry.id: entry for entry in story.all(Saw.FINISH)}
-    began = (entry for entry in story.all(Saw.BEGIN) if " " in entry.what)
+    began = (entry for entry in story.all(Saw.BEGIN) if " " in entry.what and not entry.reason)
     executions = [Execution(entry.what.split()[1], entry, finished.get(entry.id)) for entry in began]
-    asked_for = Counter(cell for job in story.all(Saw.JOB) for cell in job.what.split())
+    asked_for = Counter(cell for job in story.all(Saw.JOB) if not job.reason for cell in job.what.split())
     for execution in executions:
         asked_for[execution.cell] -= 1
         require(
@@ -38,9 +38,8 @@ def check(story: Story) -> None:
         )
     for job, end in spans(story):
         require(end.time < story.settled.time, "Every accepted request ends", job)
-        _check_job(story, job, end, executions)
-    for plan in story.all(Saw.PLAN):
-        _check_plan(story, plan, executions)
+        if job.reason != "restore":
+            _check_job(story, job, end, executions)
 
 
 def check_marks(history: Sequence[Entry]) -> None:
@@ -59,18 +58,13 @@ def _check_job(story: Story, job: Entry, end: Entry, executions: list[Execution]
 
     whole = not end.number or any(ran_whole_on(execution.began.run) for execution in during)
     require(whole, "A batch runs in order, on one run", end)
-    if job.reason != "restore":
-        firsts = {e.cell: e for e in reversed(executions) if e.cell in cells}  # Later ones are restores.
-        own = sorted(firsts.values(), key=executions.index)
-        require([e.cell for e in own] == cells[: len(own)], "A batch runs in order, on one run", end)
-        require(all(e.succeeded for e in own[:-1]), "A batch stops at its first error", end)
-        for time in story.times_asked("interrupt"):
-            for execution in own:
-                require(
-                    not job.time < time < execution.began.time - _held_for(story, execution),
-                    "An interrupt empties the queue",
-                    execution.began,
-                )
+    own = [execution for execution in executions if execution.cell in cells]
+    require([e.cell for e in own] == cells[: len(own)], "A batch runs in order, on one run", end)
+    require(all(e.succeeded for e in own[:-1]), "A batch stops at its first error", end)
+    for time in story.times_asked("interrupt"):
+        for execution in own:
+            is_too_late = job.time < time < execution.began.time - _held_for(story, execution)
+            require(not is_too_late, "An interrupt empties the queue", execution.began)
 
 
 def _held_for(story: Story, execution: Execution) -> float:
@@ -81,44 +75,3 @@ def _held_for(story: Story, execution: Execution) -> float:
         if entry.run == execution.began.run and entry.id == execution.began.id
     ]
     return execution.began.time - sent[0]
-
-
-def _check_plan(story: Story, plan: Entry, executions: list[Execution]) -> None:
-    """Judged for what this kernel ran. Its plan may also hold cells from the notebook's earlier kernels."""
-    listed, states = plan.what.split(), [state for state in story.all(Saw.STATE) if state.time <= plan.time]
-    require(len(listed) == len(set(listed)), "A plan lists a cell once", plan)
-    ended = {state.run: state.time for state in states if state.reason in ("lost", "exited", "culled")}
-    ours = {cell for job in story.all(Saw.JOB) if job.reason != "restore" for cell in job.what.split()}
-    worked = {
-        e.cell: e for e in reversed(executions) if e.succeeded and e.began.run in ended and e.cell in ours
-    }
-    require(
-        all(cell in worked for cell in listed if cell in ours),
-        "A plan holds only what ran well on a run that ended unasked",
-        plan,
-    )
-
-    wiped = story.times_asked(
-        "restart",
-        "shutdown_request(restart)",
-        "shutdown_request",
-        "delete",
-        "change kernel",
-        "stop the server",
-    )
-    wiped += [end.time for job, end in spans(story) if job.reason == "restore" and end.what == "ok"]
-    wiped_at = max((time for time in wiped if time <= plan.time), default=-1)
-    stopped_at = {stop.time for stop in story.all(Saw.STOP)}
-    rerun = {e.cell for e in executions if e.began.time <= plan.time and not e.succeeded}
-    owed = [
-        e.cell
-        for e in sorted(worked.values(), key=executions.index)
-        if e.finished
-        and e.finished.time not in stopped_at
-        and wiped_at < e.began.time
-        and ended[e.began.run] < plan.time
-        and not (e.cell in rerun and wiped_at >= 0)
-    ]
-    require(
-        [cell for cell in listed if cell in owed] == owed, "A plan keeps every cell that ran, in order", plan
-    )

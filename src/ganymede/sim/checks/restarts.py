@@ -25,6 +25,12 @@ class Life:
 def check(story: Story) -> None:
     lives = _lives(story)
     restarts = story.times_asked("restart", "shutdown_request(restart)")
+    restarts += [
+        state.time
+        for state in story.all(Saw.STATE)
+        if (state.what, state.reason) == ("restarting", "requested")
+        and any(job.reason == "restore" and job.time <= state.time <= end.time for job, end in spans(story))
+    ]
     _check_reasons(story, lives, restarts)
     _check_launches(story, lives, restarts)
     _check_deaths(story, lives, restarts)

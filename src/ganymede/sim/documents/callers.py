@@ -9,10 +9,10 @@ from ganymede.actors.files import handle as files
 from ganymede.actors.rooms.handle import AddCell, ApplyEdits
 from ganymede.notebooks.edits import AddOutput, Begin, Mark
 from ganymede.sim.documents.outsider import Outsider
-from ganymede.sim.documents.server import Server
 from ganymede.sim.documents.words import Words, cell_of, document_of
 from ganymede.sim.history import Saw
 from ganymede.sim.playing import Outcome, Planted
+from ganymede.sim.server import Server
 
 
 class Callers:

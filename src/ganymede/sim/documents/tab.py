@@ -12,10 +12,10 @@ from ganymede.errors import Refusal
 from ganymede.notebooks import ywire
 from ganymede.notebooks.crdt.replica import Replica
 from ganymede.notebooks.formats import Kind
-from ganymede.sim.documents.server import Server
 from ganymede.sim.documents.words import Words, cell_of, document_of, spaced, words_in
 from ganymede.sim.history import Saw
 from ganymede.sim.playing import TICK, Outcome
+from ganymede.sim.server import Server
 
 RECONNECT_SECS = (0.125, 0.5, 2, 8)
 

@@ -10,17 +10,20 @@ from random import Random
 
 import trio
 
+from ganymede.backends.chain import KernelChain
+from ganymede.backends.in_app.inbox import PythonInbox
+from ganymede.config import Policy
 from ganymede.errors import Refusal
 from ganymede.sim import playing
 from ganymede.sim.documents.callers import Callers
 from ganymede.sim.documents.outsider import Outsider
 from ganymede.sim.documents.scenario import Act, Scenario, Step
-from ganymede.sim.documents.server import Server
 from ganymede.sim.documents.tab import Tab
 from ganymede.sim.documents.words import Words, words_in
 from ganymede.sim.history import Saw
 from ganymede.sim.machine import ROOT, Machine, Process
 from ganymede.sim.playing import TICK, Outcome
+from ganymede.sim.server import Server
 
 SETTLE_SECS = 48.0
 
@@ -73,7 +76,16 @@ class World:
         self._callers = Callers(outcome, self._outsider, self._words)
         state_dirs = ("/state", "/state" if scenario.shares_state_dir else "/other-state")
         self._servers = [
-            Server(f"s{n + 1}", state_dirs[n], machine, self._history, scenario.compact_after_bytes)
+            Server(
+                f"s{n + 1}",
+                state_dirs[n],
+                machine,
+                self._history,
+                Policy(),
+                lambda _: KernelChain(PythonInbox()),
+                can_share=True,
+                compact_after_bytes=scenario.compact_after_bytes,
+            )
             for n in range(scenario.servers)
         ]
         self._tabs: dict[int, Tab] = {}

@@ -3,6 +3,7 @@
 import json
 import math
 from random import Random
+from typing import Any
 
 import trio
 
@@ -86,12 +87,16 @@ class ScriptedRun:
         self._answered = trio.Event()
         self._last_request: Json | None = None
         self._count = 0
+        self._answer = ""
+        self.state: list[str] = []
+        """A word for each cell that got as far as its end or its own error, in order."""
 
     def has(self, fault: Fault) -> bool:
         return self._host.has(fault, self._random)
 
     def accept(self, channel: str, message: Json) -> None:
         if channel == "stdin":
+            self._answer = message["content"]["value"]
             self._answered.set()
         elif channel == "control":
             self._accept_control.send_nowait(message)
@@ -150,7 +155,7 @@ class ScriptedRun:
         self._say(request, "iopub", "status", {"execution_state": "busy"})
         status = "ok"
         if request["header"]["msg_type"] == "execute_request":
-            status = "error"
+            status = "interrupted"
             with trio.CancelScope() as self._cell:
                 status = await self._execute(request)
             self._cell_kind = ""
@@ -160,7 +165,8 @@ class ScriptedRun:
         code = request["content"]["code"]
         self._cell_kind, cell_id = code.partition(" ")[0], request["header"]["msg_id"]
         self._count += 1
-        self._note(Saw.BEGIN, id=cell_id, what=code)
+        why = "restoring" if request["metadata"].get("restoring") else ""
+        self._note(Saw.BEGIN, id=cell_id, what=code, reason=why)
         self._say(request, "iopub", "execute_input", {"code": code, "execution_count": self._count})
         for line in range(1, FLOOD_LINES + 1 if self._cell_kind == "flood" else 2):
             self._note(Saw.PRINT, id=cell_id, number=line)
@@ -173,17 +179,21 @@ class ScriptedRun:
             self._answered = trio.Event()
             self._say(request, "stdin", "input_request", {"prompt": "", "password": False})
             await self._answered.wait()
+        self.state.append(code.split()[-1] + (f"={self._answer}" if self._cell_kind == "input" else ""))
+        if cell := request["metadata"].get("cellId"):
+            self._note(Saw.EFFECT, id=cell, client=code, what=self.state[-1], reason=why)
         return "error" if self._cell_kind == "fail" else "ok"
 
     def _finish(self, request: Json, channel: str, status: str) -> None:
-        header = request["header"]
+        header, cause = request["header"], {"ename": "KeyboardInterrupt"} if status == "interrupted" else {}
+        status = "error" if cause else status
         if header["msg_type"].endswith("_request"):
             if header["username"] != "ganymede" or header["msg_type"] == "execute_request":
                 self._note(Saw.FINISH, id=header["msg_id"], what=status)
             elif header["msg_type"] == "kernel_info_request":
                 self._note(Saw.INFO)
             for _ in range(2 if self.has(Fault.DOUBLED_MESSAGES) else 1):
-                reply = {"status": status, "execution_count": self._count}
+                reply = {"status": status, "execution_count": self._count} | cause
                 self._say(request, channel, header["msg_type"].replace("request", "reply"), reply)
         if not self.has(Fault.MISSING_IDLE):
             self._say(request, "iopub", "status", {"execution_state": "idle"})
@@ -204,9 +214,9 @@ class ScriptedRun:
     def _is_open(self) -> bool:
         return self._host.runs.get(self._kernel_id) is self
 
-    def _note(self, saw: Saw, *, id: str = "", what: str = "", number: int = 0) -> None:
+    def _note(self, saw: Saw, **details: Any) -> None:
         if self._is_open:
-            self._host.history.note(saw, self._kernel_id, run=self.number, id=id, what=what, number=number)
+            self._host.history.note(saw, self._kernel_id, run=self.number, **details)
 
     def _say(self, request: Json, channel: str, msg_type: str, content: Json) -> None:
         if self._is_open:

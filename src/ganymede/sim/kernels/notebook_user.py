@@ -35,9 +35,7 @@ class NotebookUser:
                 )
         await self._follow(kernel, await self._ask(execution.RunCells(kernel, path, ids)))
 
-    async def restore(self, kernel: KernelHandle, path: str) -> None:
-        plan = await self._ask(execution.ReviewRestore(path))
-        self._history.note(Saw.PLAN, kernel.id, what=" ".join(cell["id"] for cell in plan["cells"]))
+    async def restore(self, kernel: KernelHandle) -> None:
         await self._follow(kernel, await self._ask(execution.RunRestore(kernel)))
 
     async def cancel_one(self, kernel: KernelHandle) -> None:
@@ -55,7 +53,7 @@ class NotebookUser:
         job = handle.snapshot()
         cells, reason = " ".join(cell.id for cell in job.cells), "restore" if job.is_restore else ""
         self._history.note(Saw.JOB, kernel.id, id=job.id, what=cells, reason=reason)
-        may_prompt = any(cell.source.startswith("input") for cell in job.cells)
+        may_prompt = job.is_restore or any(cell.source.startswith("input") for cell in job.cells)
         while may_prompt and not handle.snapshot().has_ended:
             with trio.move_on_after(5 * THINK_SECS):
                 await handle.wait()

@@ -128,7 +128,7 @@ class World:
             case Act.CANCEL:
                 await self._user.cancel_one(kernel)
             case Act.RESTORE:
-                self._call(kernel.id, "restore", partial(self._user.restore, kernel, session.path))
+                self._call(kernel.id, "restore", partial(self._user.restore, kernel))
             case Act.INTERRUPT:
                 self._call(kernel.id, "interrupt", kernel.interrupt)
             case Act.RESTART:

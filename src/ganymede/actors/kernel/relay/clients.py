@@ -89,14 +89,14 @@ class Clients:
         self.tell(client, input_request)
         self._offer_prompts()
 
-    def answer_prompt(self, input_reply: Message) -> bool:
-        """Whether the reply answers an open prompt. Not all clients say which prompt they answer."""
+    def answer_prompt(self, input_reply: Message) -> Message | None:
+        """The open prompt that it answers, if any. Not all clients say which prompt they answer."""
         names_prompt = input_reply.parent_type == "input_request"
         for asker, prompt in self._prompts.items():
             if not names_prompt or prompt.request.msg_id == input_reply.parent_id:
                 del self._prompts[asker]
-                return True
-        return False
+                return prompt.request
+        return None
 
     def close_prompt(self, request_id: str) -> None:
         self._prompts.pop(request_id, None)

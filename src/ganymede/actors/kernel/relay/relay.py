@@ -10,10 +10,10 @@ from collections.abc import Callable
 
 import trio
 
-from ganymede.actors.kernel.journal import Journal
 from ganymede.actors.kernel.log import KernelLog
 from ganymede.actors.kernel.relay.busy import Busy
 from ganymede.actors.kernel.relay.clients import Clients
+from ganymede.actors.kernel.relay.recorder import Recorder
 from ganymede.actors.kernel.relay.requests import Request, RequestBook
 from ganymede.actors.kernel.relay.server_messages import Failure, ServerMessages
 from ganymede.protocol.jsontext import Json
@@ -26,7 +26,10 @@ STREAMS_KEPT = 8
 
 
 class Relay:
-    def __init__(self, clients: Clients, server_messages: ServerMessages, log: KernelLog) -> None:
+    def __init__(
+        self, clients: Clients, server_messages: ServerMessages, log: KernelLog, recorder: Recorder
+    ) -> None:
+        self._recorder = recorder
         self._clients = clients
         self._server_messages = server_messages
         self._log = log
@@ -40,7 +43,6 @@ class Relay:
         self._given_idle = RecentIds()
         self._recent_streams: deque[Message] = deque(maxlen=STREAMS_KEPT)
         self._heard_at = -math.inf
-        self.journal = Journal()
         self.epoch = 0
 
     @property
@@ -62,7 +64,8 @@ class Relay:
     def submit(self, request: Request) -> None:
         message = request.message
         if message.channel == "stdin":
-            if self._transport and self._clients.answer_prompt(message):
+            if self._transport and (prompt := self._clients.answer_prompt(message)):
+                self._recorder.note_answer(prompt, message)
                 self._transport.send(message)
         elif self._is_stale(request):
             self._answer(request, None)
@@ -71,7 +74,8 @@ class Relay:
             self.refuse(request, Failure("RequestRefused", objection))
         else:
             self._book.open(request)
-            self.epoch += message.msg_type == "interrupt_request"
+            if message.msg_type == "interrupt_request":
+                self._begin_epoch()
             if not self._send(request):
                 self._hold(request)
 
@@ -107,6 +111,8 @@ class Relay:
             self._end(request, Failure("RequestRefused", str(error)))
         else:
             self._book.mark_sent(request)
+            if request.is_execute:
+                self._recorder.note_sent(request)
         return True
 
     def _hold(self, request: Request) -> None:
@@ -143,7 +149,7 @@ class Relay:
             self._clients.open_prompt(asker.client if asker else "", message)
         elif (request := self._book.sent.get(message.parent_id)) and not request.is_replied:
             request.is_replied = True
-            self.journal.note_reply(request, message)
+            self._recorder.note_reply(request, message)
             self._clients.tell(request.client, message)
             self._clients.close_prompt(message.parent_id)
             self._note_progress(request)
@@ -168,6 +174,7 @@ class Relay:
         elif message.msg_type == "execute_input" and (request := self._book.sent.get(message.parent_id)):
             count = message.read_content().get("execution_count")
             request.execution_count = count if type(count) is int else None
+        self._recorder.note_output(message)
         self._clients.tell_all(message)
 
     def _note_status(self, status: Message) -> bool:
@@ -181,6 +188,7 @@ class Relay:
                 self._note_progress(request)
             else:
                 self._busy.begin(request)
+                self._recorder.begin(request)
         else:
             self._busy.note_other_status(status, is_busy=state == "busy")
         return True
@@ -193,12 +201,14 @@ class Relay:
             self._owed_idle.pop(request, None)
             self._book.close(request)
             if request.is_execute:
+                self._recorder.close(request)
                 self._recent_streams.clear()
 
     def chase_idles(self) -> None:
         """A client waits for ever on a reply that no idle follows."""
         for request in self._owed_idle:
             self._given_idle.add(request.message.msg_id)
+            self._recorder.close(request)
             self._end(request, None)
         self._owed_idle.clear()
         if self._busy.needs_check:
@@ -211,6 +221,7 @@ class Relay:
 
     def open(self, transport: Transport) -> None:
         self._transport = transport
+        self._recorder.begin_run()
         for request in self._take_held():
             if not self._send(request):
                 self._hold(request)
@@ -219,6 +230,7 @@ class Relay:
         """Hold requests from now on. The run's messages are still delivered."""
         if self._transport:
             self._a_run_has_ended = True
+            self._recorder.note_ending()
             self._transport = None
             self.epoch += 1
 
@@ -232,8 +244,7 @@ class Relay:
         self.shut()
         unanswered = self._book.end_run()
         running = next((r for r in unanswered if r.is_execute and not r.is_replied), None)
-        if running:
-            self.journal.note_cut_off(running)
+        self._recorder.end_run(running)
         for request in unanswered:
             self._end(request, failure if request is running else None)
         self._abort_held(self._is_stale)
@@ -244,8 +255,12 @@ class Relay:
         self._recent_streams.clear()
 
     def interrupt(self) -> None:
-        self.epoch += 1
+        self._begin_epoch()
         self._abort_held(lambda request: request.is_execute)
+
+    def _begin_epoch(self) -> None:
+        self.epoch += 1
+        self._recorder.note_interrupt()
 
     def _abort_held(self, is_aborted: Callable[[Request], bool]) -> None:
         if self._held_executes:

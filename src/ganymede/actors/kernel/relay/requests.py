@@ -17,7 +17,8 @@ class Origin:
 
     epoch: int
     notebook: str | None
-    is_restore: bool
+    replays: int | None = None
+    """The step that a Restore runs it for."""
 
 
 @define(eq=False)

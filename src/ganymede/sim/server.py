@@ -1,18 +1,19 @@
 """A server on the fake machine, which is started, stopped and killed again and again."""
 
 import itertools
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import trio
 
 from ganymede.actors.handles import Actors
 from ganymede.actors.system import start_actors, stop_actors
-from ganymede.backends.chain import KernelChain
-from ganymede.backends.in_app.inbox import PythonInbox
 from ganymede.config import Policy
 from ganymede.errors import Refusal
 from ganymede.protocol.message import Author
+from ganymede.seams import Backend
 from ganymede.sim.history import History, Saw
 from ganymede.sim.machine import ROOT, Killed, Machine, Process
 from ganymede.storage import drafts
@@ -26,13 +27,22 @@ class Server:
     process: Process
 
     def __init__(
-        self, name: str, state_dir: str, machine: Machine, history: History, compact_after: int
+        self,
+        name: str,
+        state_dir: str,
+        machine: Machine,
+        history: History,
+        policy: Policy,
+        new_backend: Callable[[trio.Nursery], Backend],
+        **for_actors: Any,
     ) -> None:
         self.name = name
         self._state_dir = state_dir
         self._machine = machine
         self._history = history
-        self._compact_after = compact_after
+        self._policy = policy
+        self._new_backend = new_backend
+        self._for_actors = for_actors
         self._ids = (f"{number}-{name}" for number in itertools.count(1))
         self._up = trio.Event()
         self._stopping = trio.Event()
@@ -83,15 +93,9 @@ class Server:
         with process.scope:
             await trio.lowlevel.checkpoint_if_cancelled()
             async with trio.open_nursery() as nursery:
-                backend = KernelChain(PythonInbox())
+                backend = self._new_backend(nursery)
                 actors = self.actors = start_actors(
-                    nursery,
-                    backend,
-                    storage,
-                    author,
-                    Policy(),
-                    can_share=True,
-                    compact_after_bytes=self._compact_after,
+                    nursery, backend, storage, author, self._policy, **self._for_actors
                 )
                 self._up.set()
                 await stopping.wait()
