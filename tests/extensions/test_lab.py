@@ -155,54 +155,6 @@ def test_input_survives_a_reload(opened):
     expect(window.prompt).to_have_count(0)
 
 
-def test_a_loss_during_input_then_restore(opened, client, new_window):
-    window = opened("x = 6", f"y = x  # {MARKUP}", "input()", "print('rebuilt', x * y)")
-    window.command("notebook:run-all-cells")
-    expect(window.prompt).to_be_visible()
-    card = window.show_kernels()
-    window.press("Lose Kernel")
-    expect(window.notice).to_contain_text("The system stopped the kernel. Your outputs are safe.")
-    expect(card).to_contain_text("Run 2 · 0 crashes · 1 loss")
-    expect(window.prompt).to_have_count(0)
-    expect(window.dialog).to_have_count(0)
-
-    later = new_window().open(client, "a.ipynb")
-    later.type(1, f"y = 1 / 0  # {MARKUP}")
-    eventually(lambda: client.plan(only_kernel(client))["cells"][1]["edited"])
-    later.press("Restore…")
-    expect(later.dialog.locator("li")).to_have_text(["[1]x = 6", f"[2]y = 1 / 0  # {MARKUP}edited"])
-    expect(later.dialog).to_contain_text("cell 3, which was cut off")
-    later.press("Run 2 Cells")
-    expect(later.notice).to_contain_text("Restore stopped at cell 2. ZeroDivisionError")
-    later.type(1, "y = int(input())")
-    eventually(lambda: "input" in client.plan(only_kernel(client))["cells"][1]["source"])
-    later.restore()
-    expect(later.notice).to_contain_text("Running cell 2 of 2")
-    later.answer("7")
-    expect(window.notice).to_have_count(0)
-    window.run(3)
-    expect(window.output(3)).to_have_text("rebuilt 42")
-
-
-def test_a_crash_gives_its_cause_and_log_and_a_dead_kernel_can_be_restored(serve, new_window, tmp_path):
-    client = serve(lab=True, restart_limit=0)
-    crash = (
-        f"import os, sys, time; print('{MARKUP}', file=sys.stderr, flush=True); time.sleep(0.2); os._exit(3)"
-    )
-    metadata = {"kernelspec": {"name": "python3", "display_name": ""}}
-    write_notebook(tmp_path / "a.ipynb", {"a": "x = 42", "b": crash, "c": "x"}, metadata=metadata)
-    window = new_window().open(client, "a.ipynb")
-    window.command("notebook:run-all-cells")
-    expect(window.notice).to_contain_text("The kernel crashed. The kernel exited with code 3.")
-    window.press("Show Log")
-    expect(window.dialog.locator(".gm-Log")).to_contain_text(MARKUP)
-    window.dialog.locator(".jp-mod-accept").click()
-    window.restore()
-    expect(window.notice).to_have_count(0)
-    window.run(2)
-    expect(window.output(2)).to_contain_text("42")
-
-
 def test_choosing_a_kernel_by_its_capabilities(opened, client):
     spec = {
         "name": "camera",

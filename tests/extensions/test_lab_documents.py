@@ -6,6 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 from pycrdt import Map
+from support.browser import NO_SERVER
 from support.client import eventually
 from support.notebooks import RoomClient, cells_in, code_cell, sources_in, text_of, write_notebook
 from support.programs import Daemon, without_packages
@@ -15,8 +16,6 @@ SQLITE = {"kernelspec": {"name": "sqlite", "display_name": "SQLite"}}
 FAKE = {"kernelspec": {"name": "fake", "display_name": "fake"}}
 PYTHON = {"kernelspec": {"name": "python3", "display_name": "Python"}}
 
-# The browser logs each request that fails, and JupyterLab logs some of them again.
-NO_SERVER = ["net::ERR_", "WebSocket connection to", "Failed to fetch", r"404 .*/api/kernels/"]
 # The page asks about a file after each save, by when it may have gone.
 NO_FILE = [r"404 .*/api/contents/", "No such file or directory"]
 REFUSED = [r"400 .*/api/collaboration/session/"]

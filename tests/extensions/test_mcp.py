@@ -13,6 +13,9 @@ import pytest
 from support.client import Client, content_of, eventually
 from support.notebooks import RoomClient, text_of, write_notebook
 from support.programs import BIN, daemon
+from support.restoring import Worker
+
+from ganymede.kernels.sqlite import SPEC, SqliteHost
 
 
 class Agent:
@@ -73,8 +76,14 @@ async def test_an_agent_builds_a_notebook_and_survives_a_loss(stack, tmp_path, w
             client.end_run(opened["kernel"]["id"], "lost")
             client.wait_for(opened["kernel"]["id"], run=2)
         assert "restarting (lost)" in await agent.call("read_kernel_log", **here)
-        assert len((await agent.call("plan_restore", **here))["cells"]) == 2
-        assert (await agent.call("run_restore", **here))["status"] == "ok"
+        assert "plan_restore" in (await agent.call("open_notebook", **here))["restore"]
+        plan = await agent.call("plan_restore", **here)
+        assert [step["source"] for step in plan["steps"]] == [
+            "create table t as select 42 as n",
+            "select n from t",
+        ]
+        restored = await agent.call("run_restore", version=plan["version"], **here)
+        assert restored.items() >= {"status": "ok", "steps_run": 2, "differs": []}.items()
         assert (await agent.call("run_cells", cell_ids=[ask["id"]], **here))["status"] == "ok"
         assert (await agent.call("run_notebook", params={"a": 1}, **here))["status"] == "ok"
         assert (await agent.call("restart_kernel", **here))["lifecycle"]["run"] == 3
@@ -150,3 +159,23 @@ async def test_agents_get_only_what_the_token_gives(client, serve):
         assert "'..'" in await agent.refusal("read_notebook", path="../a.ipynb")
         assert "'..'" in await agent.refusal("wait_for_run", run_id="../kernels")
         assert "open_notebook" in await agent.refusal("interrupt_kernel", path="a.ipynb")
+
+
+async def test_an_agent_reads_a_long_plan_skips_what_is_gone_and_goes_on_after_a_stop(serve, tmp_path):
+    client = serve(mcp=True)
+    client.server.register(SPEC, SqliteHost(client.server))
+    worker, here = Worker(client, tmp_path, "sqlite"), {"path": "a.ipynb"}
+    worker.do("create table t (n)")
+    client.run_cells(worker.id, "a.ipynb", [worker.add("insert into t values (1) -- " + "x" * 5000)] * 100)
+    worker.change(worker.do("delete from t"), None)
+    worker.change(worker.do("select 1"), "select mistake")
+    count = worker.do("select count(*) from t")
+    async with over_http(worker.lose().client) as agent:
+        plan = await agent.call("plan_restore", **here)
+        assert plan["steps"][0].items() >= {"step": 102, "gone": True, "source": "delete from t"}.items()
+        assert (plan["total"], len(json.dumps(plan)) < 40_000, "offset=" in plan["more"]) == (104, True, True)
+        assert (await agent.call("plan_restore", offset=103, **here))["steps"][0]["id"] == count
+        stopped = await agent.call("run_restore", skip=[102], **here)
+        assert (stopped["status"], stopped["stopped_at"]) == ("error", 103)
+        (differing,) = (await agent.call("run_restore", from_step=103, skip=[103], **here))["differs"]
+        assert (differing["id"], differing["new_output"].split()[-1]) == (count, "100")

@@ -10,6 +10,9 @@ expect.set_options(timeout=2 * PATIENCE * 1000)
 
 NOTEBOOK = ".jp-NotebookPanel:not(.lm-mod-hidden)"
 
+# The browser logs each request that fails, and JupyterLab logs some of them again.
+NO_SERVER = ["net::ERR_", "WebSocket connection to", "Failed to fetch", r"404 .*/api/kernels/"]
+
 
 class Window:
     def __init__(self, page):
@@ -103,4 +106,4 @@ class Window:
 
     def restore(self):
         self.press("Restore…")
-        self.dialog.locator(".jp-mod-accept").click()
+        self.dialog.get_by_role("button", name="Restore", exact=True).click()

@@ -73,8 +73,7 @@ def plan(listing: Json, offset: int) -> Json:
         "last_lines": [line[:CHARACTERS_PER_LINE] for line in listing["last_lines"]],
         "total": len(steps),
         "seconds": round(sum(step["seconds"] for step in steps), 1),
-        "gone": [step for step in shown if step.get("gone")],
-        "steps": [step for step in shown if not step.get("gone")],
+        "steps": shown,
     }
     for key in ("left_out", "skipped"):
         told[key] = listing[key][-ENTRIES_PER_LIST:]

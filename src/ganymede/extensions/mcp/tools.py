@@ -201,7 +201,7 @@ class Tools:
         """After the kernel was lost, or the server stopped: the steps that would rebuild its state. Runs nothing.
 
         Steps run in the order of their numbers. Those whose code the notebook no longer has are listed first,
-        under `gone`: check that they should run again. `offset` reads on in a long plan.
+        marked `gone`: check that they should run again. `offset` reads on in a long plan.
         """
         session = await self._session_of(path)
         route = (

@@ -1,6 +1,7 @@
 import { api, button, coalesced, count, el, lab, pause } from './lab.js';
 import { logLines } from './log.js';
 import { badges } from './picker.js';
+import { waitsForDemand } from './waiting.js';
 
 const LOOK_AGAIN_MS = 2000;
 
@@ -58,7 +59,9 @@ class Card {
     this.node = el('section', { className: 'gm-Kernel' }, this.#facts, this.#log, isTesting && button('Lose Kernel', lose));
   }
 
-  async update({ name, lifecycle: { state, run, crashes, losses }, capabilities }, displayName, paths) {
+  async update({ name, lifecycle, capabilities }, displayName, paths) {
+    const { run, crashes, losses } = lifecycle;
+    const state = waitsForDemand(lifecycle) ? 'waiting' : lifecycle.state;
     const declared = Object.fromEntries(Object.entries(capabilities).filter(([, value]) => value));
     this.#facts.replaceChildren(
       el('header', {}, el('strong', {}, displayName ?? name), el('span', { className: `gm-State gm-mod-${state}` }, state.replaceAll('_', ' '))),

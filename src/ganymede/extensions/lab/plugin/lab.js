@@ -1,4 +1,4 @@
-/** JupyterLab's own packages, by short name. entry.js fills this in before any other module loads. */
+/** JupyterLab's own packages, by short name. entry.js fills this in before any other module loads. `app` comes later. */
 export const lab = {};
 
 /** An element. Strings among the children are always text, never markup. */

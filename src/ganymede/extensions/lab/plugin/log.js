@@ -3,6 +3,8 @@ import { api, el, lab } from './lab.js';
 const COLOUR_CODES = /\x1b\[[0-9;]*m/g;
 const ROUTINE = /^(idle -> busy|busy -> idle)$/;
 
+export const plain = text => text.replace(COLOUR_CODES, '');
+
 export async function logLines(kernelId) {
   const { lines } = await api('GET', `kernels/${kernelId}/log`);
   return lines.filter(line => !ROUTINE.test(line.text)).map(({ time, source, text }) =>
@@ -10,7 +12,7 @@ export async function logLines(kernelId) {
       'div',
       { className: `gm-Log-${source}` },
       el('time', {}, new Date(time).toLocaleTimeString([], { hour12: false })),
-      el('span', {}, text.replace(COLOUR_CODES, '')),
+      el('span', {}, plain(text)),
     ),
   );
 }

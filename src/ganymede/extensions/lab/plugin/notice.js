@@ -1,30 +1,37 @@
 import { Banner } from './banner.js';
-import { api, button, coalesced, count, lab } from './lab.js';
+import { cellNamer, goToCell, hasCell } from './cell-names.js';
+import { showDifferences } from './differences-dialog.js';
+import { api, button, coalesced, lab } from './lab.js';
 import { showLog } from './log.js';
-import { confirmRestore, nameOfCell } from './restore-dialog.js';
+import { lossText, progressText, stopText, successText } from './notice-text.js';
+import { confirmRestore } from './restore-dialog.js';
+import { Room } from './room.js';
+import { checkWaiting } from './waiting.js';
 
-const LOOK_AGAIN_MS = 2000;
+const DISMISSED_KEY = 'ganymede:dismissed';
+const DISMISSALS_KEPT = 200;
 
-const HEADLINES = {
-  lost: { tone: 'info', title: 'The system stopped the kernel.' },
-  culled: { tone: 'info', title: 'The kernel was shut down while it was idle.' },
-  exited: { tone: 'warn', title: 'The kernel crashed.' },
-  launch_failed: { tone: 'warn', title: 'The kernel could not start.' },
-};
+const notices = new WeakMap();
 
-/** Says why a notebook's kernel ended, and offers Restore. The server keeps the plan, so any window can. */
+const dismissed = () => localStorage.getItem(DISMISSED_KEY)?.split(' ') ?? [];
+
+/** Says why a notebook's kernel ended, offers Restore, and says how that went. The server keeps all three. */
 export class LossNotice {
   #panel;
   #queue;
   #banner;
-  #kernel = null;
   #plan = null;
   #death = null;
+  #isWaiting = false;
   #restoring = null;
-  #stoppedAt = null;
-  #timer;
+  #isAsking = false;
 
-  constructor(panel, queue) {
+  static of(panel) {
+    return notices.get(panel);
+  }
+
+  constructor(panel, queue, events) {
+    notices.set(panel, this);
     this.#panel = panel;
     this.#queue = queue;
     this.#banner = new Banner(panel, 'gm-LossNotice');
@@ -32,123 +39,167 @@ export class LossNotice {
     // This is what shows the dialog "The kernel appears to have died".
     context.statusChanged.disconnect(panel._onSessionStatusChanged, panel);
     context.kernelChanged.connect((_, { newValue }) => this.#follow(newValue));
-    context.statusChanged.connect((_, status) => ['busy', 'idle'].includes(status) || this.#refresh());
     context.connectionStatusChanged.connect(this.#refresh);
+    const hear = (_, { schema_id, path, kernel_id, state }) => {
+      const isOurs = path === panel.context.localPath || path === this.#plan?.path || kernel_id === this.#kernel?.id;
+      if (schema_id.startsWith('urn:ganymede:') && isOurs && !['busy', 'idle'].includes(state)) this.#refresh();
+    };
+    events.stream.connect(hear);
+    panel.disposed.connect(() => events.stream.disconnect(hear));
     queue.addEventListener('change', () => this.#followRestore());
-    this.#follow(context.session?.kernel);
+    void panel.context.ready.then(() => this.#follow(this.#kernel));
+  }
+
+  get canRestore() {
+    return Boolean(this.#plan?.steps.length) && !this.#restoring;
+  }
+
+  /** Resolves with whether the server has a plan with anything in it. */
+  async hasPlan() {
+    await this.#read();
+    return this.canRestore;
+  }
+
+  /** Lists the plan first. */
+  async restore() {
+    if (this.#isAsking) return;
+    this.#isAsking = true;
+    await this.#reportingErrors(async () => {
+      const { context } = this.#panel;
+      if (!Room.of(context.model) && context.model.dirty) await context.save(); // The server reads the file.
+      if (!(await this.hasPlan())) return;
+      const answer = await confirmRestore(this.#panel, this.#plan);
+      if (answer === 'discard') await this.#discard();
+      else if (answer) await this.#start(answer);
+    });
+    this.#isAsking = false;
+  }
+
+  get #kernel() {
+    const kernel = this.#panel.sessionContext.session?.kernel;
+    return kernel && !kernel.isDisposed && kernel.status !== 'dead' ? kernel : null;
+  }
+
+  get #route() {
+    const { localPath } = this.#panel.context;
+    return this.#kernel ? `kernels/${this.#kernel.id}/restore` : `restore/${lab.coreutils.URLExt.encodeParts(localPath)}`;
   }
 
   #follow(kernel) {
+    this.#refresh();
     if (!kernel) return;
-    this.#kernel = { id: kernel.id, name: kernel.name };
     this.#death = null;
     kernel.anyMessage.connect((_, { msg: { content } }) => {
+      if (['starting', 'restarting', 'dead'].includes(content.execution_state)) this.#refresh();
       if (content.execution_state !== 'dead') return;
       // Its session is gone too, which JupyterLab would not learn until its next poll.
       void this.#panel.sessionContext.sessionManager.refreshRunning();
-      if (content.reason === 'launch_failed') {
-        this.#death = { ...content, kernel_id: kernel.id, cells: [] };
-        this.#draw();
-      }
+      if (content.reason === 'launch_failed') this.#death = { ...content, kernel_id: kernel.id, gave_up: true, last_lines: [] };
     });
-    this.#refresh();
   }
 
-  #refresh = coalesced(async () => {
-    clearTimeout(this.#timer);
-    if (!this.#kernel || this.#panel.isDisposed) return;
-    this.#plan = await api('GET', `kernels/${this.#kernel.id}/restore`).catch(error => {
-      if (error.status === 404) return {}; // A restarted server knows neither the kernel nor its plan.
-      if (this.#plan?.reason) return this.#plan; // So that it looks again.
-      throw error;
-    });
-    // Another window may restore it or dismiss it.
-    if (this.#plan.reason) this.#timer = setTimeout(this.#refresh, LOOK_AGAIN_MS);
-    else this.#stoppedAt = null;
+  #refresh = coalesced(() => this.#read());
+
+  async #read() {
+    if (this.#panel.isDisposed) return;
+    const plan = await api('GET', this.#route);
+    this.#isWaiting = await checkWaiting(this.#panel.sessionContext, plan.reason === 'lost');
+    this.#plan = plan;
     this.#draw();
-  });
+  }
 
   #followRestore() {
     const request = this.#queue.requests.find(request => request.is_restore);
-    if (request && !this.#restoring) this.#await(request);
-    if (request && this.#restoring) this.#restoring = request;
-    this.#draw();
-  }
-
-  async #await(request) {
-    this.#restoring = request;
-    this.#draw();
-    try {
-      const ended = await this.#queue.finished(this.#kernel.id, request);
-      this.#stoppedAt = ended.status === 'ok' ? null : ended;
-      this.#plan = await api('GET', `kernels/${this.#kernel.id}/restore`);
-    } finally {
-      this.#restoring = null;
+    if (request) {
+      this.#restoring = request;
       this.#draw();
+    } else if (this.#restoring) {
+      // Not drawn until the outcome has been read, or the old offer would flash up.
+      this.#restoring = null;
+      this.#refresh();
     }
   }
 
   #draw() {
-    const plan = this.#death ?? this.#plan;
-    if (this.#restoring) this.#drawProgress(this.#restoring);
-    else if (HEADLINES[plan?.reason]) this.#drawOffer(plan);
-    else this.#banner.hide();
+    if (this.#panel.isDisposed) return;
+    const notice = this.#restoring ? this.#progress(this.#restoring) : this.#notice();
+    if (!notice || dismissed().includes(notice.id)) return this.#banner.hide();
+    const dismiss = notice.id && button('Dismiss', () => this.#dismiss(notice.id));
+    this.#banner.show({ ...notice, actions: [...notice.actions, dismiss].filter(Boolean) });
   }
 
-  #drawProgress({ ran, total, request_id }) {
-    const stop = () => api('DELETE', `kernels/${this.#kernel.id}/requests/${request_id}`);
-    this.#banner.show({
-      tone: 'info',
-      title: 'Restoring.',
-      text: `Running cell ${Math.min(ran.length + 1, total)} of ${total}.`,
-      progress: { value: ran.length, max: total },
-      actions: [button('Stop', stop)],
-    });
+  #notice() {
+    const plan = this.#plan;
+    const last = plan?.last?.is_current && plan.last;
+    if (this.#death) return this.#offer({ steps: [], ...plan, ...this.#death }, this.#death.kernel_id);
+    if (plan?.reason) return last && last.status !== 'ok' ? this.#stop(last) : this.#offer(plan, plan.ended_at);
+    return last?.status === 'ok' ? this.#success(last) : null;
   }
 
-  #drawOffer(plan) {
-    const headline = HEADLINES[plan.reason];
-    const isCrash = headline.tone === 'warn';
-    const offer = plan.cells.length
-      ? `Your outputs are safe. Restore runs ${count(plan.cells.length, 'cell')} again to bring your variables back.`
-      : 'Your outputs are safe.';
-    this.#banner.show({
-      ...headline,
-      text: `${isCrash ? plan.detail : ''} ${offer}`.trim(),
-      ...(this.#stoppedAt && this.#describeStop(this.#stoppedAt)),
-      actions: [
-        plan.cells.length && button('Restore…', () => this.#restore(), true),
-        isCrash && button('Show Log', () => showLog(plan.kernel_id)),
-        button('Dismiss', () => this.#dismiss()),
-      ].filter(Boolean),
-    });
+  #progress(request) {
+    const stop = () => this.#reportingErrors(() => api('DELETE', `kernels/${this.#kernel.id}/requests/${request.request_id}`));
+    return { ...progressText(request, cellNamer(this.#panel)), actions: [button('Stop', stop)] };
   }
 
-  #describeStop({ failed, error, ran, total }) {
-    return {
-      tone: 'warn',
-      title: failed ? `Restore stopped at ${nameOfCell(this.#panel, failed)}.` : 'Restore was stopped.',
-      text: `${error ? `${error.ename}: ${error.evalue.replace(/\.?$/, '.')} ` : ''}${ran.length} of ${count(total, 'cell')} ran.`,
-    };
+  #offer(plan, id) {
+    const text = lossText(plan, { hasKernel: Boolean(this.#kernel), isWaiting: this.#isWaiting });
+    const hasLog = text.tone === 'warn';
+    const actions = [plan.steps.length && button('Restore…', () => this.restore(), true), hasLog && button('Show Log', () => showLog(plan.kernel_id))];
+    return { ...text, id, actions };
   }
 
-  async #restore() {
-    const context = this.#panel.sessionContext;
+  #stop(last) {
+    const goOn = (label, skip, isPrimary) =>
+      last.stopped_at && button(label, () => this.#reportingErrors(() => this.#start({ from: last.stopped_at, skip })), isPrimary);
+    const actions = [
+      goOn(last.status === 'error' ? 'Try Again' : 'Go On', [], true),
+      goOn('Skip It', [last.stopped_at], false),
+      hasCell(this.#panel, last.failed) && button('Go to Cell', () => goToCell(this.#panel, last.failed)),
+      button('Start Over…', () => this.restore()),
+    ];
+    return { ...stopText(last, cellNamer(this.#panel)), id: last.request_id, actions };
+  }
+
+  #success(last) {
+    const compare = last.differs.length && button('Show Differences…', () => showDifferences(this.#panel, last.differs), true);
+    return { ...successText(last, cellNamer(this.#panel)), id: last.request_id, actions: [compare] };
+  }
+
+  async #start(body) {
+    if (!this.#kernel) await this.#panel.sessionContext.changeKernel({ name: this.#plan.kernel_name });
+    const { id } = this.#kernel;
     try {
-      const plan = await api('GET', `kernels/${this.#kernel.id}/restore`);
-      if (!(await confirmRestore(this.#panel, plan))) return;
-      if (!context.session?.kernel) await context.changeKernel({ name: this.#kernel.name });
-      const cells = plan.cells.map(cell => cell.id);
-      const request = await api('POST', `kernels/${this.#kernel.id}/restore`, { cells });
-      if (!this.#restoring) await this.#await(request);
+      this.#restoring = await api('POST', `kernels/${id}/restore`, body);
     } catch (error) {
-      await lab.apputils.showErrorMessage('Restore failed', error);
+      // Another window, or an earlier tap, may have finished this very Restore.
+      if (error.status === 409 && !(await this.hasPlan())) return;
+      throw error;
     }
+    this.#draw();
+    this.#queue.finished(id, this.#restoring).catch(error => console.debug('Ganymede:', error));
   }
 
-  async #dismiss() {
-    if (this.#death) this.#death = null;
-    else await api('DELETE', `kernels/${this.#kernel.id}/restore`);
-    await this.#refresh();
+  async #discard() {
+    const { Dialog, showDialog } = lab.apputils;
+    const { button: pressed } = await showDialog({
+      title: 'Discard the Plan?',
+      body: 'Restore will no longer be able to bring back the variables that were lost.',
+      buttons: [Dialog.cancelButton(), Dialog.warnButton({ label: 'Discard' })],
+    });
+    if (pressed.accept) await api('DELETE', this.#route);
+    await this.#read();
+  }
+
+  #dismiss(id) {
+    localStorage.setItem(DISMISSED_KEY, [...dismissed(), id].slice(-DISMISSALS_KEPT).join(' '));
+    this.#draw();
+  }
+
+  async #reportingErrors(action) {
+    try {
+      await action();
+    } catch (error) {
+      await lab.apputils.showErrorMessage('Restore could not go ahead', error);
+    }
   }
 }

@@ -34,6 +34,7 @@ export default [
     description: 'Shows the state of each document’s room, and a notebook’s input prompts, loss notice and Restore.',
     autoStart: true,
     activate: app => {
+      lab.app = app;
       for (const factory of ['Notebook', 'Editor']) {
         app.docRegistry.addWidgetExtension(factory, {
           createNew(widget, context) {
@@ -53,15 +54,33 @@ export default [
         createNew(panel) {
           const queue = Queue.of(panel.sessionContext);
           new Prompts(panel, queue);
-          new LossNotice(panel, queue);
+          const notice = new LossNotice(panel, queue, app.serviceManager.events);
           watchCapabilities(panel);
           followOutputs(panel);
           const room = Room.of(panel.context.model);
           if (!room) return;
-          recheckKernel(panel, room);
+          recheckKernel(panel, room, notice);
           keepFocus(panel);
         },
       });
+    },
+  },
+  {
+    id: '@ganymede/lab:restore',
+    description: 'Offers Restore in the Kernel menu, whether or not its notice has been dismissed.',
+    autoStart: true,
+    optional: [lab.mainmenu.IMainMenu, lab.apputils.ICommandPalette],
+    activate: (app, menu, palette) => {
+      const command = 'ganymede:restore';
+      const notice = () => LossNotice.of(app.shell.currentWidget);
+      app.commands.addCommand(command, {
+        label: 'Restore Kernel State…',
+        describedBy: { args: { type: 'object', properties: {} } },
+        isEnabled: () => Boolean(notice()?.canRestore),
+        execute: () => notice()?.restore(),
+      });
+      menu?.kernelMenu.addGroup([{ command }], 1.5);
+      palette?.addItem({ command, category: 'Kernel Operations' });
     },
   },
   {

@@ -1,3 +1,4 @@
+import { goToCell } from './cell-names.js';
 import { api, lab } from './lab.js';
 
 /** Shows JupyterLab's own input box under the cell that the server says is waiting. */
@@ -15,7 +16,9 @@ export class Prompts {
   #update() {
     const path = this.#panel.context.localPath;
     const request = this.#queue.requests.find(request => request.input_request && request.path === path);
-    const cell = request && this.#panel.content.widgets.find(cell => cell.model.id === request.current);
+    const { widgets } = this.#panel.content;
+    // A Restore may run code that no cell has.
+    const cell = request && (widgets.find(cell => cell.model.id === request.current) ?? (request.is_restore && widgets[0]));
     const id = cell && request.parent_header.msg_id;
     if (this.#shown && (this.#shown.id !== id || this.#shown.cell !== cell)) {
       const hadFocus = this.#shown.row.node.contains(document.activeElement);
@@ -23,7 +26,9 @@ export class Prompts {
       this.#shown = null;
       if (hadFocus) this.#panel.content.activate();
     }
-    if (cell && !this.#shown) this.#shown = { id, cell, row: this.#show(cell, request) };
+    if (!cell || this.#shown) return;
+    this.#shown = { id, cell, row: this.#show(cell, request) };
+    if (request.is_restore) goToCell(this.#panel, cell.model.id);
   }
 
   #show(cell, { input_request, parent_header }) {

@@ -7,7 +7,7 @@ const checks = new WeakMap();
 export const kernelChecked = sessionContext => checks.get(sessionContext);
 
 /** Checks on a notebook's kernel when its room is back. JupyterLab's own polls may be minutes apart by then. */
-export function recheckKernel(panel, room) {
+export function recheckKernel(panel, room, lossNotice) {
   const banner = new Banner(panel, 'gm-KernelGoneNotice');
   const context = panel.sessionContext;
   // Remembered, because a server that stops ends its kernels before it closes its rooms.
@@ -25,6 +25,7 @@ export function recheckKernel(panel, room) {
     }
     context.kernelPreference = { ...context.kernelPreference, id: undefined, name };
     name = null;
+    if (await lossNotice.hasPlan()) return;
     banner.show({
       tone: 'info',
       title: 'The kernel is no longer running.',

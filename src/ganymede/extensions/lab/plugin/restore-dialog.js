@@ -1,42 +1,166 @@
-import { count, el, lab } from './lab.js';
+import { capitalized, cellNamer } from './cell-names.js';
+import { button, count, el, lab } from './lab.js';
 
 const LINES_SHOWN = 3;
+const CHARACTERS_SHOWN = 200;
+const ROWS_AT_ONCE = 500;
 
-export function nameOfCell(panel, id) {
-  const position = panel.content.widgets.findIndex(cell => cell.model.id === id);
-  return position < 0 ? 'a deleted cell' : `cell ${position + 1}`;
-}
+const WHY_LEFT_OUT = {
+  'interrupted': 'was interrupted',
+  'cut_off': 'was cut off',
+  'exit': 'asked the kernel to exit',
+  'no-restore': 'is tagged no-restore',
+  'language': 'ran on a kernel of another language',
+  'running': 'is still running, and will be added',
+  'failed': 'failed',
+  'missing': 'was deleted',
+};
 
-/** Lists what a Restore would run, and resolves with whether the user wants it. */
+/** Lists what a Restore would run. Resolves with the request's body, with 'discard', or with null. */
 export async function confirmRestore(panel, plan) {
   const { Dialog, showDialog } = lab.apputils;
-  const isPlanned = id => plan.cells.some(cell => cell.id === id);
-  const leftOut = [
-    ...plan.skipped.map(({ id, why }) => nameOfCell(panel, id) + (why === 'failed' ? ', which failed' : '')),
-    ...(plan.cut_off && !isPlanned(plan.cut_off) ? [`${nameOfCell(panel, plan.cut_off)}, which was cut off`] : []),
-  ];
-  const node = el(
-    'div',
-    { className: 'gm-Restore' },
-    el('p', {}, 'These cells run again in this order, as they are now. Whatever else they did happens again too.'),
-    el('ol', { className: 'gm-List' }, plan.cells.map(row)),
-    leftOut.length > 0 && el('p', { className: 'gm-Muted' }, `Left out: ${leftOut.join('; ')}.`),
-  );
-  const result = await showDialog({
+  const node = el('div', { className: 'gm-Restore' });
+  const choice = new Choice(node, plan, cellNamer(panel));
+  const discard = Dialog.createButton({ label: 'Discard Plan', accept: false, className: 'gm-Restore-discard', actions: ['discard'] });
+  const { button: pressed } = await showDialog({
     title: "Restore the Kernel's State",
     body: new lab.widgets.Widget({ node }),
-    buttons: [Dialog.cancelButton(), Dialog.okButton({ label: `Run ${count(plan.cells.length, 'Cell')}` })],
+    buttons: [discard, Dialog.cancelButton(), Dialog.okButton({ label: 'Restore' })],
   });
-  return result.button.accept;
+  if (pressed.actions.includes('discard')) return 'discard';
+  return pressed.accept ? choice.body : null;
 }
 
-function row({ execution_count, source, edited }) {
-  const lines = source.split('\n');
-  return el(
-    'li',
-    {},
-    el('span', { className: 'gm-Restore-count' }, `[${execution_count ?? ' '}]`),
-    el('pre', {}, [...lines.slice(0, LINES_SHOWN), ...(lines.length > LINES_SHOWN ? ['…'] : [])].join('\n')),
-    edited && el('span', { className: 'gm-Badge gm-mod-warn', title: 'Changed since it last ran' }, 'edited'),
-  );
+class Choice {
+  #plan;
+  #nameOf;
+  #mode = 'history';
+  #skipped = new Set();
+  #summary = el('p', { className: 'gm-Restore-summary', role: 'status' });
+  #list = el('div', { className: 'gm-List' });
+  #leftOut = el('div');
+  #modes;
+
+  constructor(node, plan, nameOf) {
+    this.#plan = plan;
+    this.#nameOf = nameOf;
+    const seconds = new Map(plan.steps.map(step => [step.step, step.seconds]));
+    const latest = plan.cells.map((cell, position) => {
+      const step = plan.cell_steps[position];
+      return { ...cell, step, seconds: seconds.get(step) };
+    });
+    this.#modes = {
+      history: { steps: plan.steps, leftOut: plan.left_out, label: 'Everything, as it ran' },
+      latest: { steps: latest, leftOut: plan.skipped, label: 'Each cell once, as it is now' },
+    };
+    const differs = latest.length > 0 && String(plan.cell_steps) !== String([...seconds.keys()]);
+    const cut = 'Some steps were not kept, so the state may come back incomplete.';
+    const parts = [
+      this.#summary,
+      plan.is_cut && el('p', { className: 'gm-Restore-cut' }, cut),
+      differs && el('div', { className: 'gm-Restore-modes' }, Object.keys(this.#modes).map(mode => this.#radio(mode))),
+      this.#list,
+      this.#leftOut,
+    ];
+    node.append(...parts.filter(Boolean));
+    this.#draw();
+  }
+
+  get body() {
+    return { version: this.#plan.version, mode: this.#mode, skip: [...this.#skipped] };
+  }
+
+  #radio(mode) {
+    const onchange = () => {
+      this.#mode = mode;
+      this.#draw();
+    };
+    const radio = el('input', { type: 'radio', name: 'mode', checked: mode === this.#mode, onchange });
+    return el('label', {}, radio, this.#modes[mode].label);
+  }
+
+  #draw() {
+    const { steps, leftOut } = this.#modes[this.#mode];
+    const numbered = steps.map((step, position) => ({ ...step, turn: position + 1 }));
+    const gone = numbered.filter(step => step.gone);
+    const sections = [
+      gone.length && this.#section('No longer in the notebook', gone),
+      gone.length < steps.length && this.#section('In the notebook', numbered.filter(step => !step.gone)),
+    ];
+    this.#list.replaceChildren(...sections.filter(Boolean));
+    const reasons = [...new Set(leftOut.map(({ id, why }) => `${this.#nameOf(id)} ${WHY_LEFT_OUT[why]}`))];
+    this.#leftOut.replaceChildren(reasons.length ? el('p', { className: 'gm-Muted gm-Restore-leftOut' }, `Left out: ${reasons.join('; ')}.`) : '');
+    this.#sumUp();
+  }
+
+  #sumUp() {
+    const chosen = this.#modes[this.#mode].steps.filter(({ step }) => !this.#skipped.has(step));
+    const seconds = chosen.reduce((sum, step) => sum + step.seconds, 0);
+    this.#summary.replaceChildren(
+      el('strong', {}, `${count(chosen.length, 'step')}, ${roughly(seconds)}.`),
+      ' They run in the order of their numbers, on a fresh kernel. Whatever else they did, such as writing a file, happens again.',
+    );
+  }
+
+  #section(title, steps) {
+    const rows = el('ol');
+    const all = el('input', { type: 'checkbox' });
+    const mirror = () => {
+      const skipped = steps.filter(({ step }) => this.#skipped.has(step)).length;
+      all.checked = skipped === 0;
+      all.indeterminate = skipped > 0 && skipped < steps.length;
+    };
+    const tick = (these, isTicked) => {
+      for (const { step } of these) this.#skipped[isTicked ? 'delete' : 'add'](step);
+      mirror();
+      this.#sumUp();
+    };
+    all.onchange = () => {
+      for (const box of rows.querySelectorAll('input')) box.checked = all.checked;
+      tick(steps, all.checked);
+    };
+    const showMore = () => {
+      const shown = rows.children.length;
+      rows.append(...steps.slice(shown, shown + ROWS_AT_ONCE).map(step => this.#row(step, tick)));
+      if (rows.children.length === steps.length) more.remove();
+    };
+    const more = button('Show More', showMore);
+    const section = el('section', {}, el('label', { className: 'gm-Restore-heading' }, all, `${title} (${steps.length})`), rows, more);
+    showMore();
+    mirror();
+    return section;
+  }
+
+  #row(step, tick) {
+    const box = el('input', { type: 'checkbox', checked: !this.#skipped.has(step.step), onchange: () => tick([step], box.checked) });
+    const badge = (text, title, look = '') => el('span', { className: `gm-Badge ${look}`, title }, text);
+    const name = this.#nameOf(step.id);
+    const heading = el(
+      'label',
+      {},
+      box,
+      el('span', {}, `${step.turn}. ${capitalized(name)}`),
+      step.gone && name.startsWith('cell') && badge('earlier version', 'The cell was changed and run again', 'gm-mod-warn'),
+      step.edited && badge('edited', 'Changed since it last ran. It runs as it is now', 'gm-mod-warn'),
+      step.failed && badge('failed', 'What came before its error took effect. It may fail again'),
+      step.seconds >= 1 && el('span', { className: 'gm-Muted gm-Restore-time' }, duration(step.seconds)),
+    );
+    return el('li', {}, heading, code(step.source));
+  }
 }
+
+/** All of it can be read, since it is about to be run. */
+function code(source) {
+  const start = source.slice(0, CHARACTERS_SHOWN).split('\n', LINES_SHOWN).join('\n');
+  const pre = el('pre', {}, start);
+  const expand = el('button', { className: 'gm-Link', onclick: () => pre.replaceChildren(source) }, '… show all');
+  if (start !== source.trimEnd() && start !== source) pre.append(expand);
+  return pre;
+}
+
+function duration(seconds) {
+  if (seconds < 90) return `${Math.round(seconds)} s`;
+  return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
+}
+
+const roughly = seconds => (seconds < 2 ? 'a moment' : `about ${duration(seconds)}`);

@@ -1,0 +1,57 @@
+import { capitalized } from './cell-names.js';
+import { count } from './lab.js';
+import { plain } from './log.js';
+
+const CELLS_NAMED = 3;
+const LINES_SHOWN = 4;
+
+const HEADLINES = {
+  lost: { tone: 'info', title: 'The system stopped the kernel.' },
+  stopped: { tone: 'info', title: 'The kernel ended when the server was stopped.' },
+  culled: { tone: 'info', title: 'The kernel was shut down while it was idle.' },
+  exited: { tone: 'warn', title: 'The kernel crashed.' },
+  launch_failed: { tone: 'warn', title: 'The kernel could not start.' },
+};
+
+const sentences = (...parts) => parts.filter(Boolean).join(' ');
+
+export function lossText(plan, { hasKernel, isWaiting }) {
+  const headline = HEADLINES[plan.reason];
+  const isCrash = headline.tone === 'warn';
+  const text = sentences(
+    isCrash && plan.detail,
+    plan.gave_up && !hasKernel && 'The server has given up restarting it.',
+    'Your outputs are safe.',
+    isWaiting && 'The kernel is waiting, and starts when you need it.',
+    plan.steps.length && 'Restore runs your code again to bring your variables back.',
+  );
+  return { ...headline, text, quote: isCrash ? plain(plan.last_lines.slice(-LINES_SHOWN).join('\n')) : '' };
+}
+
+export function progressText({ ran, total, current, step, has_begun, input_request }, nameOf) {
+  const turn = `Step ${Math.min(ran.length + 1, total)} of ${total}`;
+  const doing = input_request ? 'is waiting for your answer' : 'is running';
+  const hasBegun = step && (has_begun || ran.length);
+  return {
+    tone: 'info',
+    title: 'Restoring.',
+    text: hasBegun ? `${turn}: ${nameOf(current)} ${doing}.` : 'Waiting for a fresh kernel.',
+    progress: { value: ran.length, max: total },
+  };
+}
+
+export function stopText({ status, failed, error, ran, total }, nameOf) {
+  return {
+    tone: 'warn',
+    title: status === 'error' ? `Restore stopped at ${nameOf(failed)}.` : 'Restore was stopped.',
+    text: sentences(error && plain(`${error.ename}: ${error.evalue}`).replace(/\.?$/, '.'), `${ran.length} of ${count(total, 'step')} ran.`),
+  };
+}
+
+export function successText({ differs }, nameOf) {
+  if (!differs.length) return { tone: 'success', title: 'Restored.', text: 'Every output came back the same.' };
+  const names = [...new Set(differs.map(({ id }) => nameOf(id)))];
+  const named = names.length > CELLS_NAMED + 1 ? [...names.slice(0, CELLS_NAMED), `${names.length - CELLS_NAMED} others`] : names;
+  const text = `${capitalized(new Intl.ListFormat('en').format(named))} gave different output this time, so some values may differ too.`;
+  return { tone: 'warn', title: 'Restored.', text };
+}

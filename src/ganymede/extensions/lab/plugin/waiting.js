@@ -1,0 +1,26 @@
+import { api, lab } from './lab.js';
+
+/** Whether a kernel was lost, and its next run starts only once it is needed. */
+export const waitsForDemand = ({ state, reason }) =>
+  state === 'restarting' && reason === 'lost' && lab.coreutils.PageConfig.getOption('ganymedeRestartAfterLoss') === 'on_demand';
+
+/** Resolves with whether this session's kernel waits. JupyterLab's status bar would call that "Unknown". */
+export async function checkWaiting(context, mayWait) {
+  const id = context.session?.kernel?.id;
+  const kernel = mayWait && (await api('GET', 'kernels')).find(kernel => kernel.id === id);
+  const isWaiting = Boolean(kernel) && waitsForDemand(kernel.lifecycle);
+  if (isWaiting !== waiting.has(context)) {
+    waiting[isWaiting ? 'add' : 'delete'](context);
+    context.statusChanged.emit(context.session?.kernel?.status ?? 'unknown');
+  }
+  return isWaiting;
+}
+
+const waiting = new WeakSet();
+const { prototype } = lab.apputils.KernelStatus.Model;
+const { get: usualStatus } = Object.getOwnPropertyDescriptor(prototype, 'status');
+Object.defineProperty(prototype, 'status', {
+  get() {
+    return waiting.has(this.sessionContext) ? 'Waiting' : usualStatus.call(this);
+  },
+});
