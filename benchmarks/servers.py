@@ -38,8 +38,10 @@ def version(bin_folder, package):
 
 def command(name, port):
     folder = BUILD / "peers" / name / "bin"
+    ours = ["serve", "--testing", f"--port={port}", f"--token={TOKEN}"]
     return {
-        "Ganymede": [BIN / "ganymede", "serve", f"--port={port}", f"--token={TOKEN}"],
+        "Ganymede": [BIN / "ganymede", *ours],
+        "Ganymede, unrecorded": [sys.executable, "-P", Path(__file__).with_name("unrecorded.py"), *ours],
         "jupyter_server": [
             folder / "jupyter-server",
             f"--port={port}",

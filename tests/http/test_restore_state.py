@@ -100,8 +100,9 @@ def test_answers_are_given_again_but_a_password_or_another_question_is_asked(pyt
 
 
 def test_only_real_differences_are_reported_and_only_edits_and_widgets_replace_outputs(python):
-    same = "import sys, time\nfor i in range(3): print(i); print(i, file=sys.stderr); time.sleep(time.time() % 0.1)\nobject()"
-    python.do(same)
+    python.do("""import sys, time
+for i in range(3): print(i); print(i, file=sys.stderr); time.sleep(time.time() % 0.2)
+object()""")
     python.do("1 / 0")
     varying, edited = python.do("import os; print(os.getpid())"), python.do("'old'")
     widget = python.do("import ipywidgets; ipywidgets.Button()")
@@ -175,9 +176,12 @@ def test_writes_to_an_attached_file_are_not_repeated(sql, tmp_path):
         f"attach '{tmp_path}/data.db' as Disk; attach ':memory:' as scratch",
         "create table disk.t (n unique); create index disk.by_n on t (n); create table scratch.s (n)",
         "insert into disk.t values (1); insert into s values (10)",
-        "insert into t values (2); update t set n = n * 10; with x as (select 3) insert into t select * from x",
-        '-- a note\ncreate table "disk".old (n); insert or ignore into [disk] . old values (1); drop table disk.old',
-        "create table seen (n); create temp trigger copy after insert on seen begin insert into t values (7); end",
+        "insert into t values (2); update t set n = n * 10",
+        "with x as (select 3) insert into t select * from x",
+        '-- a note\ncreate table "disk".old (n)',
+        "-- another\ninsert or ignore into [disk] . old values (1); drop table disk.old",
+        "create table seen (n)",
+        "create temp trigger copy after insert on seen begin insert into t values (7); end",
         f"insert into seen values (5); vacuum into '{tmp_path}/copy.db'",
     ):
         assert sql.run(sql.add(statement))["status"] == "ok"

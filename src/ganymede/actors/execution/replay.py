@@ -65,7 +65,7 @@ class Replay:
         return None if asked.get("password") else answer
 
     def replaces_saved(self, outputs: list[Json]) -> bool:
-        """For a step that succeeded. A saved widget is tied to the run that was lost, so it can show nothing."""
+        """For a step that succeeded. A saved widget belongs to the lost run, and can show nothing."""
         shows_widget = any(WIDGET_VIEW in output.get("data", ()) for output in outputs)
         return self._step.is_edited or (shows_widget and not self._step.is_gone)
 

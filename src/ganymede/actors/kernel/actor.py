@@ -1,7 +1,7 @@
 """A kernel's actor. It turns mail into lifecycle events, and carries out the table's effects.
 
-It awaits only its mailbox, the supervisor and the restore actor, which never wait on a kernel. Each transition is a
-plain function, so nothing can come between its effects.
+It awaits only its mailbox, the supervisor and the restore actor, which never wait on a kernel. Each
+transition is a plain function, so nothing can come between its effects.
 """
 
 import math

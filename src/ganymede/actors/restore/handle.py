@@ -78,7 +78,7 @@ class Ran:
 
 @frozen
 class RunOver:
-    """`reason` is the kernel's own, or `stopped` for the server's stop, or `restore` for a Restore's restart."""
+    """`reason` is the kernel's own, or `stopped` with the server, or `restore` for a Restore's sake."""
 
     kernel: Kernel
     reason: str

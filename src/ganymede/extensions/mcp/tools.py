@@ -198,7 +198,7 @@ class Tools:
         ]
 
     async def plan_restore(self, path: str, offset: int = 0) -> str:
-        """After the kernel was lost, or the server stopped: the steps that would rebuild its state. Runs nothing.
+        """After a loss, or a stop of the server: the steps that would rebuild the state. Runs nothing.
 
         Steps run in the order of their numbers. Those whose code the notebook no longer has are listed first,
         marked `gone`: check that they should run again. `offset` reads on in a long plan.

@@ -24,9 +24,12 @@ _QUOTED_OR_SEMICOLON = re.compile(rf"""'[^']*'?|"[^"]*"?|`[^`]*`?|\[[^\]]*\]?|{_
 _NOTHING = re.compile(rf"(?>\s|;|{_COMMENT})*+", re.DOTALL)
 _WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 _WRITE_HEAD = re.compile(
-    rf"""{_NOTHING.pattern} (?: (?P<copy> VACUUM \b .*? \b INTO \b ) | (?: INSERT|REPLACE|UPDATE|DELETE|CREATE|DROP|ALTER )
-    (?: \s+ (?: OR\s+\w+|INTO|FROM|UNIQUE|VIRTUAL|TABLE|INDEX|VIEW|TRIGGER|IF|NOT|EXISTS ) \b )*+
-    \s* (?P<schema> \w+ | "[^"]*" | '[^']*' | `[^`]*` | \[[^\]]*\] ) \s* \. )""",
+    rf"""{_NOTHING.pattern} (?:
+        (?P<copy> VACUUM \b .*? \b INTO \b )
+        | (?: INSERT|REPLACE|UPDATE|DELETE|CREATE|DROP|ALTER )
+        (?: \s+ (?: OR\s+\w+|INTO|FROM|UNIQUE|VIRTUAL|TABLE|INDEX|VIEW|TRIGGER|IF|NOT|EXISTS ) \b )*+
+        \s* (?P<schema> \w+ | "[^"]*" | '[^']*' | `[^`]*` | \[[^\]]*\] ) \s* \.
+    )""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
 
