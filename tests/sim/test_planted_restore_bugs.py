@@ -65,7 +65,7 @@ def a_rename_leaves_the_history_behind(patch):
 
 @bugs.planted("A Restore leaves saved outputs alone")
 def every_step_replaces_its_outputs(patch):
-    patch.setattr(Replay, "replaces_saved", lambda *_: True)
+    patch.setattr(Replay, "_replaces_saved", lambda *_: True)
 
 
 @bugs.planted("A second request joins the Restore under way")

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 from support.client import eventually
-from support.notebooks import code_cell, write_notebook
+from support.notebooks import RoomClient, code_cell, write_notebook
 from support.programs import Daemon
 from support.restoring import Worker
 
@@ -140,3 +140,31 @@ def test_cells_with_no_ids_are_found_again_after_the_file_has_changed(start, tmp
         ("cell-1", False, False),
         ("cell-2", False, False),
     ]
+
+
+def test_a_stored_history_follows_a_rename_that_comes_before_its_first_use(start, tmp_path):
+    worker = stopped_after(start, tmp_path, "A")
+    client = worker.join(start()).client
+    client.json("PATCH", "api/contents/a.ipynb", {"path": "b.ipynb"})
+    worker.lose()
+    client.json("PATCH", f"api/sessions/{client.json('GET', 'api/sessions')[0]['id']}", {"path": "b.ipynb"})
+    assert worker.sources() == ["A"]
+
+
+def test_two_notebooks_that_swap_names_keep_their_histories(start, tmp_path):
+    client = start()
+    workers = [Worker(client, tmp_path, "fake", f"{name}.ipynb") for name in "ab"]
+    rooms = [RoomClient(client, worker.path) for worker in workers]
+    for worker in workers:
+        worker.do(worker.path)
+        worker.lose()
+    for old, new in ("at", "ba", "tb"):
+        (tmp_path / f"{old}.ipynb").rename(tmp_path / f"{new}.ipynb")
+    for room, path in zip(rooms, ("b.ipynb", "a.ipynb"), strict=True):
+        room.until(lambda room=room, path=path: room.state["path"] == path)
+    assert [(w.plan()["path"], w.sources()) for w in workers] == [
+        ("b.ipynb", ["a.ipynb"]),
+        ("a.ipynb", ["b.ipynb"]),
+    ]
+    client.server.stop()
+    assert start().json("GET", "api/restore/b.ipynb")["steps"][0]["source"] == "a.ipynb"

@@ -223,7 +223,10 @@ class Executor:
         )
         has_run = status == "ok" or (status == "error" and is_tolerated)
         if job.replay and job.replay.keeps_saved_outputs:
-            await self._finish_step(job, job.replay, execution, has_run)
+            self._writer.forget(target)
+            if has_run and await job.replay.finish(self._writer, target, job.order.notebook, status == "ok"):
+                self._mark(job, target.cell_id, (job.order.notebook.key, target.cell_id) in self._marks)
+            job.output_bytes, job.next_inputs = job.replay.output_bytes, {}
         else:
             self._unmark(job, len(job.ran))
         if has_run:
@@ -260,23 +263,6 @@ class Executor:
             queued.epoch = result[0]
         job.replay.take_choice(result[1])
         job.cells = job.replay.cells
-
-    async def _finish_step(self, job: Job, replay: Replay, execution: _Execution, has_run: bool) -> None:
-        target, notebook = execution.target, job.order.notebook
-        self._writer.forget(target)
-        await self._writer.flush()
-        if not has_run:
-            return
-        (cell,) = await target.notebook.cells()
-        replay.compare(cell["outputs"], target.size)
-        job.output_bytes, job.next_inputs = replay.output_bytes, {}
-        if (
-            execution.reply
-            and execution.reply.get("status") == "ok"
-            and replay.replaces_saved(cell["outputs"])
-        ):
-            self._writer.take_over(target, notebook, cell["outputs"], execution.count)
-            self._mark(job, target.cell_id, (notebook.key, target.cell_id) in self._marks)
 
     # Ends
 

@@ -1,6 +1,8 @@
 """A Restore under way: what it answers for each step, and what it makes of the step's output."""
 
 from ganymede.actors.execution.handle import RunRestore
+from ganymede.actors.execution.notebook import Notebook
+from ganymede.actors.execution.output_writer import OutputWriter, Target
 from ganymede.actors.execution.planner import Choice
 from ganymede.notebooks.cells import CodeCell
 from ganymede.notebooks.output_digest import OutputDigest
@@ -64,12 +66,21 @@ class Replay:
         answer = self._answers.pop()[1]
         return None if asked.get("password") else answer
 
-    def replaces_saved(self, outputs: list[Json]) -> bool:
-        """For a step that succeeded. A saved widget belongs to the lost run, and can show nothing."""
+    async def finish(self, writer: OutputWriter, scratch: Target, notebook: Notebook, is_ok: bool) -> bool:
+        """Returns whether the step's outputs have replaced those in `notebook`."""
+        await writer.flush()
+        (cell,) = await scratch.notebook.cells()
+        self._compare(cell["outputs"], scratch.size)
+        if replaces := is_ok and self._replaces_saved(cell["outputs"]):
+            writer.take_over(scratch, notebook, cell["outputs"], cell["execution_count"])
+        return replaces
+
+    def _replaces_saved(self, outputs: list[Json]) -> bool:
+        """A saved widget belongs to the lost run, and can show nothing."""
         shows_widget = any(WIDGET_VIEW in output.get("data", ()) for output in outputs)
         return self._step.is_edited or (shows_widget and not self._step.is_gone)
 
-    def compare(self, outputs: list[Json], size: int) -> None:
+    def _compare(self, outputs: list[Json], size: int) -> None:
         """A cell that differs in several steps is reported for the last."""
         step = self._step.step
         if self._step.is_edited or step.digest in (None, self._output.read()):

@@ -23,7 +23,7 @@ class Reporter:
 
     async def move_to(self, notebook: str | None) -> None:
         """Its history goes with it."""
-        if self.notebook and notebook and notebook != self.notebook:
+        if notebook:
             await self._restore.tell(h.KernelMoved(self._kernel, notebook))
         self.work_for(notebook)
 

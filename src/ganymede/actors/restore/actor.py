@@ -3,20 +3,22 @@
 It waits only for its mailbox, so anyone may wait on it. Its child tasks wait for the disk.
 """
 
+from collections import ChainMap
 from contextlib import suppress
 from functools import partial
-from typing import assert_never
+from typing import Any, assert_never
 
 import trio
 from attrs import frozen
 
 from ganymede.actors.restore import handle as h
 from ganymede.actors.restore.history import History
+from ganymede.actors.restore.table import Table
 from ganymede.actors.runtime.broadcast import Broadcast
 from ganymede.actors.runtime.mailbox import Mailbox
 from ganymede.actors.runtime.spawn import spawn
 from ganymede.errors import Refusal
-from ganymede.notebooks.paths import is_under, moved
+from ganymede.notebooks.paths import moved
 from ganymede.protocol.message import Author
 from ganymede.storage import file_ids
 from ganymede.storage.access import LogGone
@@ -25,8 +27,7 @@ from ganymede.storage.storage import Storage
 
 STORE_AFTER_SECS = 1 / 16
 LONGEST_RETRY_SECS = 30.0
-UNUSED_KEPT = 256
-UNUSED_CHARACTERS_KEPT = 64 * 2**20
+MOST_DOUBLINGS = 9
 CHANGES_BUFFERED = 4096
 
 
@@ -59,14 +60,12 @@ class RestoreActor:
         self._storage = storage
         self._author = author
         self._mailbox = Mailbox[_Mail]()
-        self._by_path: dict[str, History] = {}
-        """The one that was used last is last."""
-        self._by_kernel: dict[str, tuple[h.Kernel, History]] = {}
-        """A file may be renamed long before its session is, or without it."""
+        self._table = Table(author.new_id)
+        self._written_by: dict[str, dict[History, None]] = {}
+        """By kernel, the histories that its present run has steps in."""
         self._loading: dict[History, list[h.ReadHistory | h.EndHistory]] = {}
         self._storing: dict[History, trio.CancelScope] = {}
         """Each with the wait before it is stored."""
-        self._retry_after: dict[History, float] = {}
         self._flushes: list[h.StoreHistories] = []
         self.handle = h.Restore(self._mailbox, Broadcast(CHANGES_BUFFERED))
 
@@ -91,8 +90,7 @@ class RestoreActor:
                     history.conclude(mail.kernel.id, mail.loss, mail.outcome, self._author.now())
                     self._announce(history)
             case h.MoveHistories():
-                for path in [path for path in self._by_path if is_under(path, mail.old)]:
-                    self._move(self._by_path[path], mail.new and moved(path, mail.old, mail.new))
+                self._on_move(mail)
             case h.StoreHistories():
                 self._flushes.append(mail)
                 for wait in self._storing.values():
@@ -116,34 +114,49 @@ class RestoreActor:
         """What another notebook runs on this kernel is part of its state too, as a console's code is."""
         if not (own := self._history_of(mail.kernel)):
             return
-        now = self._author.now()
+        now, written = self._author.now(), {own: None}
         for key, step, notebook, replays in mail.news:
             if notebook and notebook not in (own.path, mail.kernel.notebook):
-                (other := self._at(notebook)).note(mail.kernel, key, step, replays and h.UNLISTED, now)
-                self._store_soon(other)
-                step = step and step._replace(cell_id=None)
+                other = self._in_use(self._table.at(notebook))
+                other.note(mail.kernel, key, step, replays and h.UNLISTED, now)
+                written[other], step = None, step and step._replace(cell_id=None)
             own.note(mail.kernel, key, step, replays, now)
-        self._store_soon(own)
+        self._written_by.setdefault(mail.kernel.id, {}).update(written)
+        for history in written:
+            self._store_soon(history)
 
     def _on_run_over(self, end: h.RunOver) -> None:
-        own = None if end.reason == "stopped" else self._history_of(end.kernel)
-        for history in dict.fromkeys([*self._run_by(end.kernel.id), *([own] if own else [])]):
+        histories = self._written_by.pop(end.kernel.id, {})
+        if end.reason != "stopped" and (own := self._history_of(end.kernel)):
+            histories[own] = None
+        for history in histories:
             history.end_run(end, self._author.now())
             self._announce(history)
 
     def _on_kernel_moved(self, mail: h.KernelMoved) -> None:
-        history = self._history_of(mail.kernel)
-        if history and history.path != mail.new and not history.is_blank:
+        history = self._table.of_kernel(mail.kernel)
+        if history and history.path != mail.new and history.has_steps:
             history.file_id = None
             history.put_back(None)
-            self._move(history, mail.new)
+            if overwritten := self._move(history, mail.new):
+                self._move(overwritten, None)
+        self._table.of_kernel(mail.kernel._replace(notebook=mail.new))
 
     def _on_kernel_gone(self, kernel_id: str) -> None:
         """Its actor has failed, if there is a run that it never reported the end of."""
-        if known := self._by_kernel.get(kernel_id):
-            if self._run_by(kernel_id):
-                self._on_run_over(h.RunOver(known[0], "exited", "The kernel is gone.", (), is_last=True))
-            del self._by_kernel[kernel_id]
+        if kernel_id in self._written_by and (kernel := self._table.kernel(kernel_id)):
+            self._on_run_over(h.RunOver(kernel, "exited", "The kernel is gone.", (), is_last=True))
+        self._table.forget_kernel(kernel_id)
+
+    # Callers
+
+    def _on_move(self, mail: h.MoveHistories) -> None:
+        if history := self._table.of_file(mail.file_id):
+            self._move(history, mail.new)
+            return
+        for history in self._table.under(mail.old):
+            if not (mail.file_id and history.file_id):
+                self._move(history, mail.new and moved(history.path or "", mail.old, mail.new))
 
     def _on_question(self, mail: h.ReadHistory | h.EndHistory, history: History | None) -> None:
         if history in self._loading:
@@ -159,57 +172,27 @@ class RestoreActor:
                 self._announce(history)
             mail.answer.give(None)
 
-    # The tables
+    # Histories
 
     def _history_of(self, owner: h.Kernel | str) -> History | None:
-        if isinstance(owner, str):
-            return self._at(owner)
-        kernel, history = self._by_kernel.get(owner.id, (None, None))
-        if kernel and kernel.notebook == owner.notebook and history and history.path:
-            return history
-        if not owner.notebook:
-            return None
-        history = self._at(owner.notebook)
-        if not owner.is_gone:
-            self._by_kernel[owner.id] = owner, history
-        return history
+        history = self._table.at(owner) if isinstance(owner, str) else self._table.of_kernel(owner)
+        return history and self._in_use(history)
 
-    def _at(self, path: str) -> History:
-        if not (history := self._by_path.pop(path, None)):
-            self._make_way()
-            history = History(self._author.new_id(), path)
+    def _in_use(self, history: History) -> History:
+        if history.path and not history.is_loaded and history not in self._loading:
             self._loading[history] = []
-            spawn(self._nursery, "Loading a history", partial(self._load, history, path))
-        self._by_path[path] = history
+            spawn(self._nursery, "Loading a history", partial(self._load, history, history.path))
+            self._table.make_way(ChainMap[History, Any](self._loading, self._storing))
         return history
 
-    def _run_by(self, kernel_id: str) -> list[History]:
-        return [history for history in self._by_path.values() if history.has_run_on(kernel_id)]
-
-    def _make_way(self) -> None:
-        used = (
-            {history for _, history in self._by_kernel.values()} | self._loading.keys() | self._storing.keys()
-        )
-        unused = [item for item in self._by_path.items() if not (item[1] in used or item[1].has_runs)]
-        count, size = len(unused), sum(history.size for _, history in unused)
-        for path, history in unused:
-            if count < UNUSED_KEPT and size < UNUSED_CHARACTERS_KEPT:
-                return
-            del self._by_path[path]
-            count, size = count - 1, size - history.size
-
-    def _move(self, history: History, path: str | None) -> None:
-        """With no `path`, it ends. So does one whose place it takes."""
+    def _move(self, history: History, path: str | None) -> History | None:
+        """With no `path`, it ends. Returns the one that it has displaced, if any."""
         self._announce(history)
-        del self._by_path[history.path or ""]
-        if path and (replaced := self._by_path.get(path)):
-            self._move(replaced, None)
-        history.path = path
-        if path:
-            self._by_path[path] = history
-        else:
+        displaced = self._table.move(history, path)
+        if not path:
             history.clear()
         self._announce(history)
+        return displaced
 
     def _announce(self, history: History) -> None:
         self._store_soon(history)
@@ -223,39 +206,36 @@ class RestoreActor:
         if history.path and history.path != mail.path and not mail.file_id:
             spawn(self._nursery, "Loading a history", partial(self._load, history, history.path))
             return
-        twins = (other for other in self._by_path.values() if other.file_id == mail.file_id)
-        twin = next(twins, None) if mail.file_id and history.path else None
-        questions = self._loading.pop(history)
-        if twin and history.is_blank:  # Its file was moved by another program, while no room was watching.
-            history.load(None, None)
-            self._move(twin, history.path)
-            history = twin
-        elif twin:
+        twin, questions = self._table.of_file(mail.file_id), self._loading.pop(history)
+        if twin or not history.path:
             history.load(None, None)
         else:
             history.load(mail.file_id, mail.stored)
+        if twin and history.path and not history.has_steps:  # Its file has come here, unannounced.
+            self._move(twin, history.path)
+            self._move(history, None)
+            history = twin
         self._store_soon(history)
         for question in questions:
             self._on_question(question, history)
 
     def _store_soon(self, history: History) -> None:
         if history.is_unstored and history.is_loaded and history not in self._storing:
-            seconds = 0 if self._flushes else self._retry_after.get(history, STORE_AFTER_SECS)
+            seconds = 0 if self._flushes else min(STORE_AFTER_SECS * 2**history.failures, LONGEST_RETRY_SECS)
             self._storing[history] = wait = trio.CancelScope(deadline=trio.current_time() + seconds)
             self._nursery.start_soon(self._remind, history, wait)
 
     def _on_stored(self, mail: _Stored) -> None:
         history = mail.history
         del self._storing[history]
-        waited = self._retry_after.pop(history, STORE_AFTER_SECS)
+        history.failures = min(history.failures + 1, MOST_DOUBLINGS) if mail.problem else 0
         if mail.batch.file_id is None and not history.file_id:
             history.file_id = mail.file_id
         if mail.problem:
             history.put_back(None if isinstance(mail.problem, LogGone) else mail.batch)
-            if not isinstance(mail.problem, LogGone):
-                self._retry_after[history] = min(2 * waited, LONGEST_RETRY_SECS)
-                if self._flushes or not (history.path and mail.file_id):
-                    return
+            is_hopeless = self._flushes or not (history.path and mail.file_id)
+            if is_hopeless and not isinstance(mail.problem, LogGone):
+                return
         self._store_soon(history)
 
     # Child tasks

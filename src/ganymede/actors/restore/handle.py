@@ -89,7 +89,7 @@ class RunOver:
 
 @frozen
 class KernelMoved:
-    """Its session has another path, and its state goes with it."""
+    """Its session has a path, or another one. Its state goes with it."""
 
     kernel: Kernel
     new: str
@@ -130,6 +130,8 @@ class MoveHistories:
 
     old: str
     new: str | None
+    file_id: str | None = None
+    """If another program has moved it, another file may have been at `old` since."""
 
 
 @frozen

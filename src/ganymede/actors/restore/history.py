@@ -30,6 +30,8 @@ class History:
         self.file_id: str | None = None
         self.is_loaded = False
         self.is_unstored = False
+        self.failures = 0
+        """To store it, in a row."""
         self.size = 0
         self._head = Head()
         self._steps: dict[int, Step] = {}
@@ -44,15 +46,12 @@ class History:
         self._has_ended = False
 
     @property
-    def is_blank(self) -> bool:
-        return not (self._steps or self._head.loss or self._runs)
+    def has_steps(self) -> bool:
+        return bool(self._steps)
 
     @property
     def has_runs(self) -> bool:
         return bool(self._runs)
-
-    def has_run_on(self, kernel_id: str) -> bool:
-        return kernel_id in self._runs
 
     def snapshot(self, kernel_id: str | None, now: float) -> h.HistorySnapshot:
         """Without what another kernel ran, and still holds."""

@@ -111,7 +111,9 @@ class RoomActor:
             refuse(mail, refusal)
         self._in_hand = None
         if isinstance(mail, f.Report) and self._lasting.file.path != path:
-            await self._services.restore.tell(MoveHistories(path, self._lasting.file.path))
+            await self._services.restore.tell(
+                MoveHistories(path, self._lasting.file.path, self._lasting.file.id)
+            )
 
     async def _on_mail(self, mail: Mail) -> None:
         awake = self._awake
