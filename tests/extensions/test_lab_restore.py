@@ -56,7 +56,7 @@ def test_a_loss_during_input_then_a_restore_that_stops_and_goes_on(opened, clien
     later.reload().press("Try Again")
     expect(later.notice).to_contain_text("cell 2 is waiting for your answer")
     later.answer("7")
-    expect(window.notice).to_contain_text("Restored. Every output came back the same.")
+    expect(window.notice).to_contain_text("Restored. Every output came back the same. Left out: cell 3")
     window.run(3)
     expect(window.output(3)).to_have_text("rebuilt 42")
 

@@ -77,16 +77,18 @@ async def test_an_agent_builds_a_notebook_and_survives_a_loss(stack, tmp_path, w
             client.wait_for(opened["kernel"]["id"], run=2)
         assert "restarting (lost)" in await agent.call("read_kernel_log", **here)
         assert "plan_restore" in (await agent.call("open_notebook", **here))["restore"]
+        assert "plan_restore" in (await agent.call("run_cells", cell_ids=[ask["id"]], **here))["restore"]
         plan = await agent.call("plan_restore", **here)
         assert [step["source"] for step in plan["steps"]] == [
             "create table t as select 42 as n",
             "select n from t",
         ]
         restored = await agent.call("run_restore", version=plan["version"], **here)
+        assert "nothing to restore" in await agent.refusal("run_restore", **here)
         assert restored.items() >= {"status": "ok", "steps_run": 2, "differs": []}.items()
         assert (await agent.call("run_cells", cell_ids=[ask["id"]], **here))["status"] == "ok"
         assert (await agent.call("run_notebook", params={"a": 1}, **here))["status"] == "ok"
-        assert (await agent.call("restart_kernel", **here))["lifecycle"]["run"] == 3
+        assert (await agent.call("restart_kernel", **here))["lifecycle"]["run"] == 4
         assert (await agent.call("list_notebooks"))["notebooks"] == ["a é.ipynb"]
 
     saved = nbformat.read(tmp_path / "a é.ipynb", 4)

@@ -192,6 +192,72 @@ def test_writes_to_an_attached_file_are_not_repeated(sql, tmp_path):
         assert [n for (n,) in db.execute("select n from t order by n")] == [3, 7, 10, 20, 99]
 
 
+def test_a_transaction_that_was_open_at_the_loss_is_never_half_committed(sql, tmp_path):
+    sql.do(f"attach '{tmp_path}/data.db' as disk; create table disk.t (n); create table m (n)")
+    sql.do("begin; insert into disk.t values (1); insert into m values (1); commit")
+    sql.do("begin; insert into disk.t values (2); insert into m values (2)")
+    assert sql.lose().restore()["status"] == "ok"
+    assert "rolled back" in sql.run(sql.add("commit"))["error"]["evalue"]
+    assert sql.value("select (select sum(n) from t) || (select sum(n) from m)").endswith("11")
+
+
+def test_a_file_that_has_gone_is_written_again_and_an_edited_write_says_that_it_was_skipped(sql, tmp_path):
+    sql.do(f"attach '{tmp_path}/data.db' as disk; create table disk.t (n)")
+    insert = sql.do("insert into t values (1)")
+    sql.lose()
+    (tmp_path / "data.db").unlink()
+    assert sql.restore()["status"] == "ok"
+    sql.change(insert, "insert into t values (2)")
+    assert (sql.lose().restore()["status"], sql.value("select sum(n) from t")[-1]) == ("ok", "1")
+    assert "did not run this" in text_of(cells_in(sql.file)[insert])
+
+
+def test_a_cell_that_failed_for_want_of_the_lost_state_is_left_out(python):
+    python.do("n = 10")
+    add = python.do("n += 1")
+    python.lose().run(add)
+    assert python.restore()["left_out"] == [{"step": 3, "id": add, "why": "state_was_lost"}]
+    assert python.value("n") == "11"
+
+
+def test_cells_that_were_split_or_emptied_run_as_they_ran_and_a_tag_outlasts_its_cell(client, tmp_path):
+    tagged = code_cell("mail", "sent = True", metadata={"tags": ["no-restore"]})
+    python = Worker(client, tmp_path, cells=[tagged])
+    python.run("mail")
+    python.change("mail", None)
+    emptied, split = python.do("c = 3; 'kept'"), python.do("a = 1\n\nb = 2")
+    python.change(emptied, " ")
+    python.change(split, "b = 2")
+    client.json("POST", "api/cells/a.ipynb", {"source": "a = 1", "before": split})
+    assert (python.lose().restore()["status"], python.value("a, b, c, 'sent' in dir()")) == (
+        "ok",
+        "(1, 2, 3, False)",
+    )
+    assert text_of(cells_in(python.file)[emptied]) == "'kept'"
+
+
+def test_going_on_repeats_neither_a_cell_that_was_mended_by_hand_nor_an_earlier_one(python, client, tmp_path):
+    (tmp_path / "data").touch()
+    python.do("log = []")
+    reader = python.do("open('data'); log.append(1)")
+    python.do("log.append(2)")
+    (tmp_path / "data").unlink()
+    assert python.lose().restore()["step"] == 2
+    client.json("POST", f"api/kernels/{python.id}/restore", {"from": 1}, status=409)
+    python.change(reader, "log.append(1)")
+    python.run(reader)
+    assert (python.restore(**{"from": 2})["status"], python.value("log")) == ("ok", "[1, 2]")
+
+
+def test_a_display_handle_updates_its_saved_output_after_a_restore(python):
+    shower = python.do("print('first'); bar = display('a', display_id=True)")
+    python.do("%time bar.update('b')")
+    saved = python.file.read_bytes()
+    assert (python.lose().restore()["differs"], python.file.read_bytes()) == ([], saved)
+    python.do("bar.update('new')")
+    assert text_of(cells_in(python.file)[shower]) == "first\n'new'"
+
+
 LANGUAGES = {
     "python3": {
         "setup": "log = []",

@@ -7,10 +7,12 @@ from typing import Protocol
 from attrs import frozen
 
 from ganymede.notebooks import ipynb, marks
+from ganymede.notebooks.parameters import tagged
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 
 PLACEHOLDER_PREFIX = "first-"
+OPT_OUT_TAG = "no-restore"
 
 
 @frozen
@@ -18,6 +20,8 @@ class CodeCell:
     id: str
     source: str
     execution_count: int | None = None
+    is_opted_out: bool = False
+    """Of Restore."""
 
 
 @frozen
@@ -72,8 +76,11 @@ class Cells(Protocol):
 
 
 def code_cells(cells: Sequence[Json]) -> list[CodeCell]:
+    opted_out = tagged({"cells": cells}, OPT_OUT_TAG)
     return [
-        CodeCell(cell["id"], cell["source"], _count_of(cell)) for cell in cells if cell["cell_type"] == "code"
+        CodeCell(cell["id"], cell["source"], _count_of(cell), cell["id"] in opted_out)
+        for cell in cells
+        if cell["cell_type"] == "code"
     ]
 
 

@@ -1,7 +1,7 @@
 """What running a cell does to its notebook, as data that can be sent to a room."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import assert_never
 
 from attrs import Factory, define, frozen
@@ -46,7 +46,14 @@ class UpdateDisplay:
     content: Json
 
 
-Edit = Mark | Begin | SetCount | AddOutput | UpdateDisplay
+@frozen
+class LinkDisplays:
+    cell_id: str
+    displays: Mapping[str, Sequence[int]]
+    length: int
+
+
+Edit = Mark | Begin | SetCount | AddOutput | UpdateDisplay | LinkDisplays
 
 
 @define
@@ -81,8 +88,15 @@ class EditApplier:
                         cells.set_count(edit.cell_id, edit.count)
                 case AddOutput() | UpdateDisplay():
                     self._output(cells, edit)
+                case LinkDisplays():
+                    if (outputs := cells.outputs(edit.cell_id)) is not None:
+                        execution = self._executions[edit.cell_id] = _Execution(copy=None)
+                        execution.area.link_displays(outputs, edit.displays, edit.length)
                 case _:
                     assert_never(edit)
+
+    def displays(self, cell_id: str) -> Mapping[str, Sequence[int]]:
+        return self._executions[cell_id].area.displays if cell_id in self._executions else {}
 
     def follow_client(self, cells: Cells, changes: ClientChanges) -> None:
         """A page moves, pastes or undeletes a cell by making it anew, as it was when the page last saw it."""

@@ -22,6 +22,10 @@ class Step(NamedTuple):
     """Of its output, once all of that has come."""
     answers: tuple[tuple[str, str | None], ...] = ()
     """Each prompt of input(), and what was typed. A password is None."""
+    lacked_a_name: bool = False
+    """It failed for want of a variable or a table."""
+    is_opted_out: bool = False
+    """Its cell was tagged no-restore when the server ran it."""
     number: int = 0
     """Its history gives it this. Numbers rise in the order in which steps ran."""
     losses: int = 0

@@ -12,10 +12,11 @@ from ganymede.protocol.message import Message
 PARSED_AT_ONCE_BYTES = 2**16
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_TIMING = re.compile(r"(?m)^(CPU times|Wall time): .*")
 
 
 class OutputDigest:
-    """It ignores counts, ids and addresses, where a stream was split, and how two streams interleaved."""
+    """It ignores counts, ids, addresses and what %time says, and how streams were split and interleaved."""
 
     _last_update: Message | None
 
@@ -59,7 +60,10 @@ class OutputDigest:
         """Many are parsed in one call, or this would add much to the cost of relaying each line."""
         streams, self._streams, self._stream_bytes = self._streams, [], 0
         for stream in json.loads(b"[%b]" % b",".join(streams)) if streams else ():
-            self._hashes[str(stream.get("name"))].update(_bytes(stream.get("text")))
+            text = str(stream.get("text"))
+            self._hashes[str(stream.get("name"))].update(
+                _bytes(_TIMING.sub("", text) if "Wall time" in text else text)
+            )
 
 
 def _essence(output: Message) -> bytes:

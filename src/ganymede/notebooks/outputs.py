@@ -1,6 +1,7 @@
 """How a kernel's messages become a cell's outputs: JupyterLab's rules."""
 
 import re
+from collections.abc import Mapping, Sequence
 
 from ganymede.notebooks.cells import OutputList
 from ganymede.notebooks.ipynb import RICH_OUTPUTS
@@ -62,6 +63,19 @@ class OutputArea:
                 self._displays.setdefault(display_id, []).append(self._expected)
             self._stream = None
             self._append(outputs, output_from(msg_type, content))
+
+    @property
+    def displays(self) -> Mapping[str, Sequence[int]]:
+        """Where the outputs with each display id are."""
+        return self._displays
+
+    def link_displays(self, outputs: OutputList, displays: Mapping[str, Sequence[int]], length: int) -> None:
+        """Gives saved outputs the ids that the same outputs had in a replay, if they are laid out alike."""
+        self._notice_other_edits(outputs)
+        found = outputs.read()
+        positions = [position for its_positions in displays.values() for position in its_positions]
+        if len(found) == length and all(found[p].get("output_type") in RICH_OUTPUTS for p in positions):
+            self._displays = {display_id: list(places) for display_id, places in displays.items()}
 
     def update_display(self, outputs: OutputList, display_id: str, content: Json) -> None:
         self._notice_other_edits(outputs)

@@ -8,13 +8,11 @@ from typing import NamedTuple
 from attrs import frozen
 
 from ganymede.notebooks import ipynb
+from ganymede.notebooks.cells import OPT_OUT_TAG, code_cells
 from ganymede.notebooks.history import Loss, Step
-from ganymede.notebooks.parameters import tagged
 from ganymede.notebooks.yvalues import editable_text
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
-
-OPT_OUT_TAG = "no-restore"
 
 
 class Planned(NamedTuple):
@@ -48,9 +46,11 @@ def make_plan(
     """For a kernel of this `language`, or of any."""
     if loss is None:
         return Plan(None, [], [], [], [])
-    sources = {cell["id"]: cell["source"] for cell in cells if cell["cell_type"] == "code"}
-    opted_out = tagged({"cells": cells}, OPT_OUT_TAG)
+    present = code_cells(cells)
+    sources = {cell.id: cell.source for cell in present if cell.source.strip()}
     history = _with_present_cells(history, sources)
+    opted_out: set[str | None] = {cell.id for cell in present if cell.is_opted_out}
+    opted_out |= {step.cell_id for step in history if step.is_opted_out and step.cell_id not in sources}
     last_of_cell = {step.cell_id: step for step in history}
     steps, left_out = [], list[tuple[Step, str]]()
     for step in history:
@@ -60,8 +60,12 @@ def make_plan(
             left_out.append((step, OPT_OUT_TAG))
         elif step.outcome not in ("ok", "failed"):
             left_out.append((step, step.outcome))
+        elif step.lacked_a_name and step.losses > history[0].losses:
+            left_out.append((step, "state_was_lost"))  # With the state back, it would do what it never did.
         else:
-            steps.append(_planned(step, sources.get(step.cell_id), last_of_cell[step.cell_id] is step))
+            planned = _planned(step, sources.get(step.cell_id or ""), last_of_cell[step.cell_id] is step)
+            was_split = planned.is_edited and _was_split(step, sources)
+            steps.append(Planned(step, step.code) if was_split else planned)
     listed = [loss.at, [(planned.step.number, planned.source, planned.is_gone) for planned in steps]]
     version = hashlib.sha256(jsontext.dump(listed)).hexdigest()[:16]
     return Plan(version, steps, left_out, *_latest(steps, left_out, sources))
@@ -89,6 +93,20 @@ def _planned(step: Step, source: str | None, is_latest: bool) -> Planned:
     return Planned(step, step.code, is_gone=True)
 
 
+def _was_split(step: Step, sources: dict[str, str]) -> bool:
+    """Whether its code is now spread over its cell and that cell's neighbours."""
+    whole, own = ("".join(text.split()) for text in (step.code, sources[step.cell_id or ""]))
+    if own not in whole:
+        return False
+    parts = ["".join(source.split()) for source in sources.values()]
+    first = last = list(sources).index(step.cell_id or "")
+    while first > 0 and parts[first - 1] + own in whole:
+        first, own = first - 1, parts[first - 1] + own
+    while last + 1 < len(parts) and own + parts[last + 1] in whole:
+        last, own = last + 1, own + parts[last + 1]
+    return first < last and own == whole
+
+
 def _latest(
     steps: list[Planned], left_out: list[tuple[Step, str]], sources: dict[str, str]
 ) -> tuple[list[Planned], list[tuple[str, str]]]:
@@ -104,7 +122,7 @@ def _latest(
                 places[step.cell_id] = step
     latest = []
     skipped = {
-        step.cell_id: "failed" if why == "interrupted" else why
+        step.cell_id: "failed" if why in ("interrupted", "state_was_lost") else why
         for step, why in left_out
         if step.cell_id and step.cell_id not in places and why not in ("running", "cut_off")
     }

@@ -195,6 +195,7 @@ class Executor:
         allows_stdin, may_fail, replays = order.allow_stdin, cell.id in order.tolerated, None
         if job.replay:
             planned, metadata["restoring"] = job.replay.begin(len(job.ran)), True
+            metadata |= {"edited": True} if planned.is_edited else {}
             allows_stdin, may_fail, replays = planned.step.allows_stdin, planned.may_fail, planned.step.number
             if job.replay.keeps_saved_outputs:
                 notebook = ScratchNotebook.for_one_cell(cell.id)
@@ -205,7 +206,9 @@ class Executor:
         )
         job.status, job.current, job.has_begun = "running", cell.id, False
         self._execution = _Execution(Target(request.msg_id, notebook, cell.id), may_fail)
-        await self._kernel.submit(self._name, request, Origin(job.epoch, order.notebook.path, replays))
+        await self._kernel.submit(
+            self._name, request, Origin(job.epoch, order.notebook.path, replays, cell.is_opted_out)
+        )
 
     async def _finish_cell(self, job: Job, execution: _Execution, reply: Json) -> None:
         self._execution = job.prompt = None
@@ -284,6 +287,8 @@ class Executor:
             self._unmark(job, position)
         del self._marked[job]
         self._jobs.remove(job)
+        if job.replay:
+            job.replay.link_displays(self._writer, job.order.notebook)
         job.current, job.prompt, job.is_ending = None, None, True
         self._ended.append((job, status, not self._jobs or status != "ok"))
 

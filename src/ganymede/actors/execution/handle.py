@@ -54,6 +54,7 @@ class JobSnapshot:
     step: int | None
     """Of a Restore: the one that is running, or at which it stopped."""
     differs: Sequence[Json]
+    left_out: Sequence[Json]
 
     @property
     def has_ended(self) -> bool:

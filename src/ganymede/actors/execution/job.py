@@ -69,6 +69,7 @@ class Job:
             failed=self.failed,
             error=self.error,
             differs=self.replay.differs,
+            left_out=choice.left_out,
         )
 
     def snapshot(self) -> JobSnapshot:
@@ -90,6 +91,7 @@ class Job:
             save_error=self.save_error,
             step=self.step,
             differs=self.replay.differs if self.replay else (),
+            left_out=self.replay.choice.left_out if self.replay else (),
         )
 
     async def outputs_in_notebook(self) -> list[Json]:

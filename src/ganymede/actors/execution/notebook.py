@@ -1,6 +1,6 @@
 """Where a job's outputs go: a room, or a notebook that is only in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from ganymede.notebooks import ipynb
@@ -48,6 +48,9 @@ class ScratchNotebook:
 
     def content(self) -> Json:
         return self._notebook.content()
+
+    def displays(self, cell_id: str) -> Mapping[str, Sequence[int]]:
+        return self._applier.displays(cell_id)
 
     async def cells(self, ids: Sequence[str] | None = None) -> list[Json]:
         return [

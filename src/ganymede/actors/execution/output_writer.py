@@ -6,7 +6,16 @@ from attrs import Factory, define
 
 from ganymede.actors.execution.notebook import Notebook
 from ganymede.errors import Refusal
-from ganymede.notebooks.edits import CELLS_REMEMBERED, AddOutput, Begin, Edit, Mark, SetCount, UpdateDisplay
+from ganymede.notebooks.edits import (
+    CELLS_REMEMBERED,
+    AddOutput,
+    Begin,
+    Edit,
+    LinkDisplays,
+    Mark,
+    SetCount,
+    UpdateDisplay,
+)
 from ganymede.notebooks.outputs import display_id_of
 from ganymede.protocol.jsontext import Json
 
@@ -75,6 +84,14 @@ class OutputWriter:
             self.edit(notebook, AddOutput(target.cell_id, output["output_type"], output))
         if count is not None:
             self.edit(notebook, SetCount(target.cell_id, count))
+
+    def link_displays(self, notebook: Notebook, link: LinkDisplays) -> None:
+        """Updates to these displays go to the cell's saved outputs from now on."""
+        new = Target("", notebook, link.cell_id, has_begun=True)
+        target = self._by_cell.setdefault(new.key, new)
+        for display_id in link.displays:
+            target.displays[display_id] = self._by_display.setdefault(display_id, {})[target] = None
+        self.edit(notebook, link)
 
     def edit(self, notebook: Notebook, edit: Edit) -> None:
         self._close_stream()

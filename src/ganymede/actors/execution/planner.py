@@ -26,6 +26,7 @@ class Choice:
     mode: str
     steps: Sequence[Planned] = ()
     skip: frozenset[int] = frozenset()
+    left_out: Sequence[Json] = ()
     differs: Sequence[Json] = ()
     """Found by the Restore that this one goes on from."""
 
@@ -86,8 +87,10 @@ def _choice(request: RunRestore, history: HistorySnapshot, plan: Plan) -> Choice
             raise Conflict(
                 "No Restore has stopped on the kernel's present run. Start one from the beginning."
             )
-        choice = Choice(history.loss, last.mode, skip=request.skip | last.skip, differs=last.differs)
+        skip = request.skip | last.skip | _done_by_hand(history, last)
+        choice = Choice(history.loss, last.mode, skip=skip, differs=last.differs)
     steps = plan.latest if choice.mode == "latest" else plan.steps
+    choice = evolve(choice, left_out=_left_out(plan))
     numbers = [planned.step.number for planned in steps]
     if request.start is None:
         start = 0
@@ -97,9 +100,29 @@ def _choice(request: RunRestore, history: HistorySnapshot, plan: Plan) -> Choice
         start = sum(number < request.start for number in numbers)  # It has been left out since.
     else:
         raise BadInput(f"The plan has no step {request.start}.")
+    if history.last and request.start is not None and history.last.stopped_at in numbers[start + 1 :]:
+        raise Conflict(
+            f"Step {request.start} has run already. The Restore stopped at step {history.last.stopped_at}."
+        )
     return evolve(
         choice, steps=[planned for planned in steps[start:] if planned.step.number not in choice.skip]
     )
+
+
+def _done_by_hand(history: HistorySnapshot, last: Outcome) -> set[int]:
+    """The step that a Restore stopped at, if its cell has since been run and has succeeded."""
+    done = {
+        step.cell_id for step in history.steps if step.number in history.run_since and step.outcome == "ok"
+    }
+    return {
+        step.number
+        for step in history.steps
+        if step.number == last.stopped_at and step.cell_id in done - {None}
+    }
+
+
+def _left_out(plan: Plan) -> list[Json]:
+    return [{"step": step.number, "id": step.cell_id, "why": why} for step, why in plan.left_out]
 
 
 def _can_go_on(history: HistorySnapshot) -> bool:
@@ -124,7 +147,7 @@ def _listing(history: HistorySnapshot, cells: Sequence[Json], language: str | No
             | {"gone": planned.is_gone, "failed": planned.may_fail, "seconds": planned.step.seconds}
             for planned in plan.steps
         ],
-        "left_out": [{"step": step.number, "id": step.cell_id, "why": why} for step, why in plan.left_out],
+        "left_out": _left_out(plan),
         "cells": [_as_cell(planned) for planned in plan.latest],
         "cell_steps": [planned.step.number for planned in plan.latest],
         "skipped": [{"id": cell_id, "why": why} for cell_id, why in plan.skipped],
@@ -157,5 +180,6 @@ def _outcome(history: HistorySnapshot, last: Outcome) -> Json:
         "error": last.error,
         "stopped_at": last.stopped_at,
         "differs": last.differs,
+        "left_out": last.left_out,
         "is_current": history.is_last_current,
     }

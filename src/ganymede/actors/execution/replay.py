@@ -1,10 +1,11 @@
 """A Restore under way: what it answers for each step, and what it makes of the step's output."""
 
 from ganymede.actors.execution.handle import RunRestore
-from ganymede.actors.execution.notebook import Notebook
+from ganymede.actors.execution.notebook import Notebook, ScratchNotebook
 from ganymede.actors.execution.output_writer import OutputWriter, Target
 from ganymede.actors.execution.planner import Choice
 from ganymede.notebooks.cells import CodeCell
+from ganymede.notebooks.edits import LinkDisplays
 from ganymede.notebooks.output_digest import OutputDigest
 from ganymede.notebooks.outputs import WIDGET_VIEW
 from ganymede.notebooks.plan import Planned
@@ -24,6 +25,7 @@ class Replay:
         self.is_prepared = request.cells is not None
         self.output_bytes = 0
         self._differs: dict[object, tuple[Json, int]] = {}
+        self._links: dict[str, LinkDisplays] = {}
         self._step: Planned
         self._output = OutputDigest()
         self._answers: list[tuple[str, str | None]] = []
@@ -71,9 +73,19 @@ class Replay:
         await writer.flush()
         (cell,) = await scratch.notebook.cells()
         self._compare(cell["outputs"], scratch.size)
+        if not self._step.is_gone and isinstance(scratch.notebook, ScratchNotebook):
+            displays = scratch.notebook.displays(scratch.cell_id)
+            self._links[scratch.cell_id] = LinkDisplays(scratch.cell_id, displays, len(cell["outputs"]))
         if replaces := is_ok and self._replaces_saved(cell["outputs"]):
             writer.take_over(scratch, notebook, cell["outputs"], cell["execution_count"])
         return replaces
+
+    def link_displays(self, writer: OutputWriter, notebook: Notebook) -> None:
+        """Only as the Restore ends, so that its own steps do not update saved outputs."""
+        links, self._links = self._links, {}
+        for link in links.values():
+            if link.displays:
+                writer.link_displays(notebook, link)
 
     def _replaces_saved(self, outputs: list[Json]) -> bool:
         """A saved widget belongs to the lost run, and can show nothing."""

@@ -50,6 +50,7 @@ class Outcome:
     failed: str | None
     error: Json | None
     differs: Sequence[Json]
+    left_out: Sequence[Json]
 
 
 @frozen

@@ -95,6 +95,7 @@ def restore_progress(job: Json) -> Json:
     told: Json = {"steps_run": len(job["ran"]), "total": job["total"]}
     if job["status"] in ("ok", "error", "aborted"):
         told |= {"cells_that_differ": len(job["differs"]), "differs": _as_many_as_fit(differs)}
+        told["left_out"] = job["left_out"][-ENTRIES_PER_LIST:]
     if job["status"] in ("error", "aborted") and job["step"]:
         told["stopped_at"] = job["step"]
         told["next"] = f"run_restore with from_step={job['step']}, after mending the cause or with it in skip"

@@ -89,9 +89,7 @@ class Tools:
         session = await self._api.call(
             "POST", "sessions", {"path": path, "name": path.rpartition("/")[2], "kernel": wanted}
         )
-        facts: Json = {"kernel": session["kernel"]}
-        if (plan := await self._api.call("GET", f"kernels/{session['kernel']['id']}/restore"))["steps"]:
-            facts["restore"] = f"{plan['detail']} Its variables are gone. Call plan_restore to get them back."
+        facts = {"kernel": session["kernel"]} | await self._word_of_a_loss(session["kernel"]["id"])
         return present(facts, await self._cells(path))
 
     async def read_notebook(self, path: str, from_cell: str | None = None) -> Content:
@@ -161,6 +159,8 @@ class Tools:
             facts["error"] = {
                 key: str(value)[:1000] for key, value in job["error"].items() if key != "traceback"
             }
+            if not job["is_restore"]:
+                facts |= await self._word_of_a_loss(kernel_id)
         if not _has_ended(job):
             facts |= {
                 "request": request,
@@ -226,7 +226,10 @@ class Tools:
         The mode `latest` runs each cell once, as it is now. `from_step` goes on after a Restore that stopped.
         """
         body = {"version": version, "skip": skip, "mode": mode, "from": from_step}
-        return await self._start(await self._kernel_of(path), "restore", body, timeout_secs)
+        kernel_id = await self._kernel_of(path)
+        if not (await self._api.call("GET", f"kernels/{kernel_id}/restore"))["reason"]:
+            raise ToolError("There is nothing to restore: no state was lost, or it is back already.")
+        return await self._start(kernel_id, "restore", body, timeout_secs)
 
     async def run_notebook(
         self,
@@ -253,6 +256,13 @@ class Tools:
 
     async def _cells(self, path: str, *ids: str) -> list[Json]:
         return list((await self._api.call("GET", f"cells/{in_route(path)}", id=ids))["cells"])
+
+    async def _word_of_a_loss(self, kernel_id: str) -> Json:
+        plan = await self._api.call("GET", f"kernels/{in_route(kernel_id)}/restore")
+        advice = (
+            f"{plan['detail']} Its variables from before then are gone. Call plan_restore to get them back."
+        )
+        return {"restore": advice} if plan["steps"] else {}
 
     async def _session_of(self, path: str) -> Json | None:
         sessions = await self._api.call("GET", "sessions")

@@ -116,7 +116,9 @@ def _model(context: Context, kernel_id: str, job: execution.JobSnapshot) -> Json
         "save_error": job.save_error,
     }
     if job.is_restore:
-        model |= {"step": job.step, "differs": job.differs if job.has_ended else []}
+        model |= {"step": job.step, "differs": [], "left_out": []}
+        if job.has_ended:
+            model |= {"differs": job.differs, "left_out": job.left_out}
     if job.prompt:
         return model | {
             "input_request": job.prompt.read_content(),

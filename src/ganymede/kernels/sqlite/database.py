@@ -40,6 +40,10 @@ class Database:
         self._connection = sqlite3.connect(":memory:", isolation_level=None)
         self._connection.text_factory = lambda data: data.decode("utf-8", "replace")
         self._connection.set_progress_handler(is_interrupted, STEPS_BETWEEN_CHECKS)
+        self._files_met: dict[str, int] = {}
+        self._is_transaction_partial = False
+        self.skipped: list[str] = []
+        """The last cell's statements that a Restore left out."""
 
     def __enter__(self) -> Self:
         return self
@@ -52,10 +56,11 @@ class Database:
 
     def run(self, code: str, *, is_restoring: bool = False) -> Iterator[tuple[dict[str, str], bool]]:
         """A table for each statement that gives rows, and whether it is the cell's last statement."""
-        statements = list(_split(code))
+        statements, self.skipped = list(_split(code)), []
         for number, statement in enumerate(statements, 1):
             if self._is_interrupted():
                 raise sqlite3.OperationalError("interrupted")
+            self._check_transaction(is_restoring)
             cursor = self._execute_again(statement) if is_restoring else self._connection.execute(statement)
             rows = cursor.fetchmany(ROWS_SHOWN + 1)
             columns = [column[0] for column in cursor.description or ()]
@@ -66,11 +71,11 @@ class Database:
     def _execute_again(self, statement: str) -> sqlite3.Cursor:
         """What it wrote to an attached file outlived the kernel, so that is not written twice."""
         attached = self._connection.execute("PRAGMA database_list").fetchall()
-        files, skipped = {name.lower() for _, name, file in attached if file}, self._connection.cursor()
+        files = {name.lower() for _, name, file in attached if file and self._had_data(name, file)}
         # The file may have changed since, so that the statement no longer compiles. Its text must then tell.
         head = _WRITE_HEAD.match(statement)
         if head and (head["copy"] or (head["schema"] or "").strip("\"'`[]").lower() in files):
-            return skipped
+            return self._skip(statement)
         denials = []
 
         def authorize(action: int, _: object, __: object, schema: str | None, trigger: str | None) -> int:
@@ -87,9 +92,30 @@ class Database:
         except sqlite3.DatabaseError:
             if not denials or denials[0]:
                 raise
-            return skipped
+            return self._skip(statement)
         finally:
             self._connection.set_authorizer(None)
+
+    def _had_data(self, name: str, file: str) -> bool:
+        """When a Restore first met it. If not, nothing has outlived the kernel there."""
+        if file not in self._files_met:
+            quoted = name.replace('"', '""')
+            (self._files_met[file],) = self._connection.execute(f'PRAGMA "{quoted}".page_count').fetchone()
+        return self._files_met[file] > 0
+
+    def _skip(self, statement: str) -> sqlite3.Cursor:
+        self.skipped.append(statement.strip())
+        self._is_transaction_partial |= self._connection.in_transaction
+        return self._connection.cursor()
+
+    def _check_transaction(self, is_restoring: bool) -> None:
+        """One that was open at the loss lacks its writes to files, and so must never be committed."""
+        self._is_transaction_partial &= self._connection.in_transaction
+        if self._is_transaction_partial and not is_restoring:
+            self._connection.execute("ROLLBACK")
+            raise sqlite3.OperationalError(
+                "the transaction that was open when the kernel was lost has been rolled back"
+            )
 
     def complete(self, code: str, cursor: int) -> dict[str, Any]:
         typed = re.split(r"\W", code[:cursor])[-1]

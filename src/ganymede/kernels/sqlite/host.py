@@ -148,6 +148,9 @@ class Run:
             if options.get("stop_on_error", True):
                 self._aborted_through = self._accepted
             return {"status": "error"} | error | count
+        if request["metadata"].get("edited") and (skipped := self._database.skipped):
+            text = "".join(f"Restore did not run this, as it writes to a file: {line}\n" for line in skipped)
+            publish("stream", {"name": "stderr", "text": text})
         return {"user_expressions": {}, "payload": []} | count
 
     def _say(self, request: Json, channel: str, msg_type: str, content: Json) -> None:

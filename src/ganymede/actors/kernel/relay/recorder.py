@@ -1,5 +1,7 @@
 """Makes a step of each execution on a run, from the messages that pass through the relay."""
 
+import re
+
 import trio
 from attrs import Factory, define
 
@@ -9,6 +11,8 @@ from ganymede.notebooks.history import Outcome, Step
 from ganymede.notebooks.output_digest import OutputDigest
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Message
+
+_LACK = re.compile(r"NameError:|ReferenceError:|UndefVarError:|OperationalError: no such table")
 
 
 @define(eq=False)
@@ -86,6 +90,8 @@ class Recorder:
         if cell_id or content.get("store_history") is not False:
             self._keys += 1
             step = Step(code, cell_id, self._language, content.get("allow_stdin") is not False)
+            if request.origin and request.origin.is_opted_out:
+                step = step._replace(is_opted_out=True)
             self._open[request.message.msg_id] = _Recording(self._keys, request, step)
 
     def begin(self, request: Request) -> None:
@@ -113,6 +119,10 @@ class Recorder:
             self._news[recording.key] = StepNews(recording.key, None)
             return
         self.begin(request)
+        if content.get("status") == "error" and _LACK.match(
+            f"{content.get('ename')}: {content.get('evalue')}"
+        ):
+            recording.step = recording.step._replace(lacked_a_name=True)
         count = content.get("execution_count")
         self._end(recording, self._outcome(recording, content), count if type(count) is int else None)
 

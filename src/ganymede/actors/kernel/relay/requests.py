@@ -19,6 +19,7 @@ class Origin:
     notebook: str | None
     replays: int | None = None
     """The step that a Restore runs it for."""
+    is_opted_out: bool = False
 
 
 @define(eq=False)

@@ -13,6 +13,23 @@ const HEADLINES = {
   launch_failed: { tone: 'warn', title: 'The kernel could not start.' },
 };
 
+const WHY_LEFT_OUT = {
+  'interrupted': 'was interrupted',
+  'cut_off': 'was cut off',
+  'exit': 'asked the kernel to exit',
+  'no-restore': 'is tagged no-restore',
+  'state_was_lost': 'failed because the variables were gone',
+  'language': 'ran on a kernel of another language',
+  'running': 'is still running, and will be added',
+  'failed': 'failed',
+  'missing': 'was deleted',
+};
+
+export function leftOutText(leftOut, nameOf) {
+  const reasons = [...new Set(leftOut.map(({ id, why }) => `${nameOf(id)} ${WHY_LEFT_OUT[why]}`))];
+  return reasons.length ? `Left out: ${reasons.join('; ')}.` : '';
+}
+
 const sentences = (...parts) => parts.filter(Boolean).join(' ');
 
 export function lossText(plan, { hasKernel, isWaiting }) {
@@ -41,17 +58,21 @@ export function progressText({ ran, total, current, step, has_begun, input_reque
 }
 
 export function stopText({ status, failed, error, ran, total }, nameOf) {
+  const partly = 'The next may have partly run. Starting over undoes that.';
   return {
     tone: 'warn',
     title: status === 'error' ? `Restore stopped at ${nameOf(failed)}.` : 'Restore was stopped.',
-    text: sentences(error && plain(`${error.ename}: ${error.evalue}`).replace(/\.?$/, '.'), `${ran.length} of ${count(total, 'step')} ran.`),
+    text: sentences(error && plain(`${error.ename}: ${error.evalue}`).replace(/\.?$/, '.'), `${ran.length} of ${count(total, 'step')} ran.`, status !== 'error' && partly),
   };
 }
 
-export function successText({ differs }, nameOf) {
-  if (!differs.length) return { tone: 'success', title: 'Restored.', text: 'Every output came back the same.' };
+export function successText({ differs, left_out }, nameOf) {
+  const leftOut = leftOutText(left_out, nameOf);
+  const isPartial = left_out.some(({ why }) => ['interrupted', 'cut_off'].includes(why));
+  const rest = sentences(leftOut, isPartial && 'What had been done by then is not back.');
+  if (!differs.length) return { tone: isPartial ? 'warn' : 'success', title: 'Restored.', text: sentences('Every output came back the same.', rest) };
   const names = [...new Set(differs.map(({ id }) => nameOf(id)))];
   const named = names.length > CELLS_NAMED + 1 ? [...names.slice(0, CELLS_NAMED), `${names.length - CELLS_NAMED} others`] : names;
   const text = `${capitalized(new Intl.ListFormat('en').format(named))} gave different output this time, so some values may differ too.`;
-  return { tone: 'warn', title: 'Restored.', text };
+  return { tone: 'warn', title: 'Restored.', text: sentences(text, rest) };
 }

@@ -151,11 +151,12 @@ export class LossNotice {
   #stop(last) {
     const goOn = (label, skip, isPrimary) =>
       last.stopped_at && button(label, () => this.#reportingErrors(() => this.#start({ from: last.stopped_at, skip })), isPrimary);
+    const hasFailed = last.status === 'error';
     const actions = [
-      goOn(last.status === 'error' ? 'Try Again' : 'Go On', [], true),
+      goOn(hasFailed ? 'Try Again' : 'Go On', [], hasFailed),
       goOn('Skip It', [last.stopped_at], false),
       hasCell(this.#panel, last.failed) && button('Go to Cell', () => goToCell(this.#panel, last.failed)),
-      button('Start Over…', () => this.restore()),
+      button('Start Over…', () => this.restore(), !hasFailed),
     ];
     return { ...stopText(last, cellNamer(this.#panel)), id: last.request_id, actions };
   }

@@ -1,20 +1,10 @@
 import { capitalized, cellNamer } from './cell-names.js';
 import { button, count, el, lab } from './lab.js';
+import { leftOutText } from './notice-text.js';
 
 const LINES_SHOWN = 3;
 const CHARACTERS_SHOWN = 200;
 const ROWS_AT_ONCE = 500;
-
-const WHY_LEFT_OUT = {
-  'interrupted': 'was interrupted',
-  'cut_off': 'was cut off',
-  'exit': 'asked the kernel to exit',
-  'no-restore': 'is tagged no-restore',
-  'language': 'ran on a kernel of another language',
-  'running': 'is still running, and will be added',
-  'failed': 'failed',
-  'missing': 'was deleted',
-};
 
 /** Lists what a Restore would run. Resolves with the request's body, with 'discard', or with null. */
 export async function confirmRestore(panel, plan) {
@@ -38,7 +28,7 @@ class Choice {
   #skipped = new Set();
   #summary = el('p', { className: 'gm-Restore-summary', role: 'status' });
   #list = el('div', { className: 'gm-List' });
-  #leftOut = el('div');
+  #leftOut = el('p', { className: 'gm-Muted gm-Restore-leftOut' });
   #modes;
 
   constructor(node, plan, nameOf) {
@@ -88,8 +78,7 @@ class Choice {
       gone.length < steps.length && this.#section('In the notebook', numbered.filter(step => !step.gone)),
     ];
     this.#list.replaceChildren(...sections.filter(Boolean));
-    const reasons = [...new Set(leftOut.map(({ id, why }) => `${this.#nameOf(id)} ${WHY_LEFT_OUT[why]}`))];
-    this.#leftOut.replaceChildren(reasons.length ? el('p', { className: 'gm-Muted gm-Restore-leftOut' }, `Left out: ${reasons.join('; ')}.`) : '');
+    this.#leftOut.textContent = leftOutText(leftOut, this.#nameOf);
     this.#sumUp();
   }
 
