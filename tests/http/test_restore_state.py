@@ -58,7 +58,7 @@ def test_a_deleted_cell_and_a_consoles_code_are_listed_as_gone_and_run(python, c
     python.change(deleted, None)
     steps = python.lose().plan()["steps"]
     assert [(step["id"], step["gone"]) for step in steps] == [(deleted, True), (None, True), (kept, False)]
-    assert python.restore()["ran"] == [deleted, None, kept]
+    assert python.restore().items() >= {"ran": [deleted, kept], "steps_run": 3}.items()
     assert python.value("c") == "42"
 
 

@@ -174,7 +174,8 @@ def _outcome(history: HistorySnapshot, last: Outcome) -> Json:
     return {
         "request_id": last.request_id,
         "status": last.status,
-        "ran": [cell_id or None for cell_id in last.ran],
+        "ran": [cell_id for cell_id in last.ran if cell_id],
+        "steps_run": len(last.ran),
         "total": last.total,
         "failed": last.failed or None,
         "error": last.error,

@@ -92,7 +92,7 @@ def restore_progress(job: Json) -> Json:
         {"step": entry["step"], "id": entry["id"], "new_output": output_text(entry)[:CHARACTERS_PER_STEP]}
         for entry in job["differs"]
     )
-    told: Json = {"steps_run": len(job["ran"]), "total": job["total"]}
+    told: Json = {"steps_run": job["steps_run"], "total": job["total"]}
     if job["status"] in ("ok", "error", "aborted"):
         told |= {"cells_that_differ": len(job["differs"]), "differs": _as_many_as_fit(differs)}
         told["left_out"] = job["left_out"][-ENTRIES_PER_LIST:]

@@ -108,7 +108,7 @@ def _model(context: Context, kernel_id: str, job: execution.JobSnapshot) -> Json
         "total": len(job.cells),
         "current": job.current or None,
         "has_begun": job.has_begun,
-        "ran": [cell_id or None for cell_id in job.ran],
+        "ran": [cell_id for cell_id in job.ran if cell_id],
         "failed": job.failed or None,
         "error": job.error,
         "execution_count": job.execution_count,
@@ -116,7 +116,7 @@ def _model(context: Context, kernel_id: str, job: execution.JobSnapshot) -> Json
         "save_error": job.save_error,
     }
     if job.is_restore:
-        model |= {"step": job.step, "differs": [], "left_out": []}
+        model |= {"step": job.step, "steps_run": len(job.ran), "differs": [], "left_out": []}
         if job.has_ended:
             model |= {"differs": job.differs, "left_out": job.left_out}
     if job.prompt:

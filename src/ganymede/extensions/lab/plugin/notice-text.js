@@ -45,24 +45,24 @@ export function lossText(plan, { hasKernel, isWaiting }) {
   return { ...headline, text, quote: isCrash ? plain(plan.last_lines.slice(-LINES_SHOWN).join('\n')) : '' };
 }
 
-export function progressText({ ran, total, current, step, has_begun, input_request }, nameOf) {
-  const turn = `Step ${Math.min(ran.length + 1, total)} of ${total}`;
+export function progressText({ steps_run, total, current, step, has_begun, input_request }, nameOf) {
+  const turn = `Step ${Math.min(steps_run + 1, total)} of ${total}`;
   const doing = input_request ? 'is waiting for your answer' : 'is running';
-  const hasBegun = step && (has_begun || ran.length);
+  const hasBegun = step && (has_begun || steps_run);
   return {
     tone: 'info',
     title: 'Restoring.',
     text: hasBegun ? `${turn}: ${nameOf(current)} ${doing}.` : 'Waiting for a fresh kernel.',
-    progress: { value: ran.length, max: total },
+    progress: { value: steps_run, max: total },
   };
 }
 
-export function stopText({ status, failed, error, ran, total }, nameOf) {
+export function stopText({ status, failed, error, steps_run, total }, nameOf) {
   const partly = 'The next may have partly run. Starting over undoes that.';
   return {
     tone: 'warn',
     title: status === 'error' ? `Restore stopped at ${nameOf(failed)}.` : 'Restore was stopped.',
-    text: sentences(error && plain(`${error.ename}: ${error.evalue}`).replace(/\.?$/, '.'), `${ran.length} of ${count(total, 'step')} ran.`, status !== 'error' && partly),
+    text: sentences(error && plain(`${error.ename}: ${error.evalue}`).replace(/\.?$/, '.'), `${steps_run} of ${count(total, 'step')} ran.`, status !== 'error' && partly),
   };
 }
 
