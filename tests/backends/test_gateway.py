@@ -8,6 +8,7 @@ import trustme
 from support.client import Client, content_of, eventually, printed, result
 from support.gateways import TOKEN, CuttableLink, free_port, gateway, serving
 from support.programs import BIN
+from support.restoring import Worker
 
 AUTH = {"authorization": f"token {TOKEN}"}
 
@@ -196,3 +197,10 @@ def test_jupyter_servers_gateway_client_runs_a_cell_on_an_in_app_kernel(c_client
     with Client(f"{url}/?token=t") as client:
         kernel = client.attach(client.open_session("a.ipynb", "echo", type="notebook")["kernel"]["id"])
         assert result(kernel.run("hello")) == "hello"
+
+
+def test_a_remote_kernel_is_restored(through, kernel_gateway, tmp_path):
+    worker = Worker(through(kernel_gateway), tmp_path)
+    worker.do("log = []")
+    worker.run(worker.do("log.append(input())", "a"), "b")
+    assert (worker.lose().restore()["status"], worker.value("log")) == ("ok", "['a', 'b']")
