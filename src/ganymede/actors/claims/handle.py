@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 import trio
 from attrs import frozen
 
-from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 
 
-@frozen
+@mail_class
 class Claim(Ask[None]):
     """Answered once no earlier claim has any of these paths, or one above or below them."""
 

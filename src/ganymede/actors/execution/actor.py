@@ -9,7 +9,7 @@ from functools import partial
 from typing import assert_never
 
 import trio
-from attrs import evolve, frozen
+from attrs import evolve
 
 from ganymede.actors.execution import executor as e
 from ganymede.actors.execution import handle as h
@@ -20,7 +20,7 @@ from ganymede.actors.execution.replay import Replay
 from ganymede.actors.kernel.handle import KernelHandle
 from ganymede.actors.restore.handle import UNLISTED, Restore
 from ganymede.actors.rooms.handle import FileId, Rooms
-from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.actors.runtime.spawn import answer_later, spawn
 from ganymede.errors import BadInput, NotFound
 from ganymede.notebooks import ipynb
@@ -35,23 +35,23 @@ ENDED_JOBS_KEPT = 2000
 ENDED_BYTES_KEPT = 256 * 2**20
 
 
-@frozen
+@mail_class
 class _ExecutorOf(Ask[Mailbox[e.Mail]]):
     kernel: KernelHandle
 
 
-@frozen
+@mail_class
 class _ExecutorEnded:
     kernel_id: str
 
 
-@frozen
+@mail_class
 class _Accepted(Ask[None]):
     kernel_id: str
     job: Job
 
 
-@frozen
+@mail_class
 class _JobEnded:
     job: Job
 

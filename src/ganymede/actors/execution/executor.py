@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any, assert_never
 
 import trio
-from attrs import define, frozen
+from attrs import define
 
 from ganymede.actors.execution.handle import Status
 from ganymede.actors.execution.job import Job
@@ -21,7 +21,7 @@ from ganymede.actors.execution.planner import Choice, Planner
 from ganymede.actors.execution.replay import Replay
 from ganymede.actors.kernel.handle import KernelHandle, Origin, Reader
 from ganymede.actors.restore.handle import Conclude, Restore
-from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.actors.runtime.spawn import contain
 from ganymede.errors import Conflict, NotFound, Refusal, Unavailable
 from ganymede.notebooks.cells import CodeCell
@@ -33,31 +33,31 @@ from ganymede.protocol.message import Author, Message
 JOBS_QUEUED = 10_000
 
 
-@frozen
+@mail_class
 class Enqueue(Ask[Job]):
     """A Restore is answered with the one under way, if there is one."""
 
     job: Job
 
 
-@frozen
+@mail_class
 class Cancel(Ask[None]):
     job: Job
 
 
-@frozen
+@mail_class
 class AnswerPrompt(Ask[None]):
     value: str
 
 
-@frozen
+@mail_class
 class _Heard(Ask[None]):
     """No messages: the kernel is dead."""
 
     messages: list[Message]
 
 
-@frozen
+@mail_class
 class _Prepared(Ask[None]):
     job: Job
     result: tuple[int, Choice] | Refusal | None

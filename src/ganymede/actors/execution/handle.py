@@ -10,7 +10,7 @@ from ganymede.actors.execution.notebook import Notebook
 from ganymede.actors.execution.notebook import ScratchNotebook as ScratchNotebook
 from ganymede.actors.kernel.handle import KernelHandle
 from ganymede.actors.rooms.handle import FileId
-from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.notebooks.cells import CodeCell
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Message
@@ -74,7 +74,7 @@ class JobHandle:
         return self.snapshot()
 
 
-@frozen
+@mail_class
 class RunCode(Ask[JobHandle]):
     """Into no notebook."""
 
@@ -82,7 +82,7 @@ class RunCode(Ask[JobHandle]):
     code: str
 
 
-@frozen
+@mail_class
 class RunCells(Ask[JobHandle]):
     kernel: KernelHandle
     file: str | FileId
@@ -92,13 +92,13 @@ class RunCells(Ask[JobHandle]):
     is_batch: bool = True
 
 
-@frozen
+@mail_class
 class RunOrder(Ask[JobHandle]):
     kernel: KernelHandle
     order: Order
 
 
-@frozen
+@mail_class
 class RunRestore(Ask[JobHandle]):
     """If the kernel has a Restore under way, it is answered with that."""
 
@@ -111,19 +111,19 @@ class RunRestore(Ask[JobHandle]):
     cells: Sequence[str] | None = None
 
 
-@frozen
+@mail_class
 class ReviewRestore(Ask[Json]):
     of: KernelHandle | str
 
 
-@frozen
+@mail_class
 class ListJobs(Ask[list[JobHandle]]):
     """Those that have not ended: of this kernel, or of all."""
 
     kernel_id: str | None
 
 
-@frozen
+@mail_class
 class ReadJob(Ask[tuple[JobSnapshot, list[Json]]]):
     """With the outputs so far, if it is of a lone cell."""
 
@@ -131,13 +131,13 @@ class ReadJob(Ask[tuple[JobSnapshot, list[Json]]]):
     job_id: str
 
 
-@frozen
+@mail_class
 class CancelJob(Ask[None]):
     kernel_id: str
     job_id: str
 
 
-@frozen
+@mail_class
 class AnswerPrompt(Ask[None]):
     kernel: KernelHandle
     value: str

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from attrs import frozen
 
-from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.protocol.jsontext import Json
 from ganymede.storage.checkpoints import ID
 from ganymede.storage.contents import Wanted as Wanted
@@ -17,7 +17,7 @@ CHECKPOINT_ID = ID
 # Reading. Whatever gives a file's content first saves its rooms.
 
 
-@frozen
+@mail_class
 class Read(Ask[Json]):
     """With a room's edits in it, even if they cannot be saved."""
 
@@ -25,12 +25,12 @@ class Read(Ask[Json]):
     wanted: Wanted
 
 
-@frozen
+@mail_class
 class ReadBytes(Ask[bytes]):
     path: str
 
 
-@frozen
+@mail_class
 class Locate(Ask[Path]):
     """Of a regular file that can be read."""
 
@@ -38,19 +38,19 @@ class Locate(Ask[Path]):
     flushes: bool = True
 
 
-@frozen
+@mail_class
 class IsFolder(Ask[bool]):
     path: str
 
 
-@frozen
+@mail_class
 class Resolve(Ask[str | None]):
     """The path of a file as a traceback names it, if it is one that is served."""
 
     named: str
 
 
-@frozen
+@mail_class
 class ListCheckpoints(Ask[list[Json]]):
     path: str
 
@@ -58,7 +58,7 @@ class ListCheckpoints(Ask[list[Json]]):
 # Changing
 
 
-@frozen
+@mail_class
 class Save(Ask[bool]):
     """Answered with whether the file is new."""
 
@@ -66,53 +66,53 @@ class Save(Ask[bool]):
     model: Json
 
 
-@frozen
+@mail_class
 class SaveChunk(Ask[Json]):
     path: str
     model: Json
     number: int
 
 
-@frozen
+@mail_class
 class Create(Ask[str]):
     folder: str
     kind: str | None
     extension: str
 
 
-@frozen
+@mail_class
 class Copy(Ask[str]):
     source: str
     folder: str
 
 
-@frozen
+@mail_class
 class Rename(Ask[None]):
     old: str
     new: str
 
 
-@frozen
+@mail_class
 class Delete(Ask[None]):
     path: str
 
 
-@frozen
+@mail_class
 class Trust(Ask[None]):
     path: str
 
 
-@frozen
+@mail_class
 class CreateCheckpoint(Ask[Json]):
     path: str
 
 
-@frozen
+@mail_class
 class RestoreCheckpoint(Ask[None]):
     path: str
 
 
-@frozen
+@mail_class
 class DeleteCheckpoint(Ask[None]):
     path: str
 

@@ -12,7 +12,7 @@ from ganymede.actors.kernel.relay.backlog import Reader as Reader
 from ganymede.actors.kernel.relay.backlog import Superseded as Superseded
 from ganymede.actors.kernel.relay.requests import Origin as Origin
 from ganymede.actors.restore import handle as restore
-from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.actors.supervisor.policy import Reason as Reason
 from ganymede.actors.supervisor.policy import Tally, Verdict
 from ganymede.protocol.jsontext import Json
@@ -57,43 +57,43 @@ class Transition:
 # To a kernel, from callers
 
 
-@frozen
+@mail_class
 class Attach(Ask[Reader]):
     client: str
     is_internal: bool
     """A part of the server: no connection, and no reason not to cull."""
 
 
-@frozen
+@mail_class
 class Detach:
     client: str
     reader: Reader
     may_return: bool
 
 
-@frozen
+@mail_class
 class Submit:
     client: str
     message: Message
     origin: Origin | None
 
 
-@frozen
+@mail_class
 class Demand:
     """A run is wanted, though no request may follow."""
 
 
-@frozen
+@mail_class
 class Interrupt(Ask[None]):
     pass
 
 
-@frozen
+@mail_class
 class Restart(Ask[None]):
     """Answered once the new run is ready."""
 
 
-@frozen
+@mail_class
 class Freshen(Ask[int | None]):
     """Restarts it if its run has been sent any code, and leaves its history alone.
 
@@ -103,19 +103,19 @@ class Freshen(Ask[int | None]):
     epoch: int
 
 
-@frozen
+@mail_class
 class Shutdown:
     is_server_stop: bool = False
 
 
-@frozen
+@mail_class
 class EndRun(Ask[None]):
     """Ends the run as if the platform or a crash had."""
 
     lost: bool
 
 
-@frozen
+@mail_class
 class Relocate:
     folder: str
     notebook: str | None
@@ -124,20 +124,20 @@ class Relocate:
 # To a kernel, from its run's task
 
 
-@frozen
+@mail_class
 class Launched:
     run_number: int
     run: Run
     transport: Transport
 
 
-@frozen
+@mail_class
 class Received:
     run_number: int
     messages: Sequence[Message | Dropped]
 
 
-@frozen
+@mail_class
 class Closed:
     """Always a run's last word."""
 
@@ -164,14 +164,14 @@ ToKernel = (
 # To the supervisor, from kernels
 
 
-@frozen
+@mail_class
 class Judge(Ask[Verdict]):
     kernel_id: str
     lost: bool
     ready_secs: float | None
 
 
-@frozen
+@mail_class
 class Forgive(Ask[Tally]):
     kernel_id: str
 

@@ -7,13 +7,12 @@ from functools import partial
 from typing import assert_never
 
 import trio
-from attrs import frozen
 
 from ganymede.actors.files.handle import Files, ReadBytes
 from ganymede.actors.kernel.handle import Place
 from ganymede.actors.notebook_runs import handle as h
 from ganymede.actors.notebook_runs.task import NotebookRun, Services, serialize
-from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.actors.runtime.spawn import answer_later, spawn
 from ganymede.errors import Conflict, Unavailable
 from ganymede.notebooks import ipynb, parameters
@@ -24,7 +23,7 @@ from ganymede.storage.drafts import digest_of
 RUNS_QUEUED = 10_000
 
 
-@frozen
+@mail_class
 class _Recorded(Ask[None]):
     run_id: str
     spec: Kernelspec
@@ -32,7 +31,7 @@ class _Recorded(Ask[None]):
     timeout: float
 
 
-@frozen
+@mail_class
 class _Ended:
     run_id: str
 

@@ -4,13 +4,13 @@ from typing import Any, TypeVar
 
 from attrs import frozen
 
-from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.protocol.jsontext import Json
 
 T = TypeVar("T")
 
 
-@frozen
+@mail_class
 class Submit(Ask[str]):
     """Answered with its id once it is recorded. It runs the notebook as it is now, however long it waits."""
 
@@ -20,33 +20,33 @@ class Submit(Ask[str]):
     timeout: float | None
 
 
-@frozen
+@mail_class
 class Find(Ask[Json]):
     run_id: str
 
 
-@frozen
+@mail_class
 class ListPage(Ask[Json]):
     limit: int
     before: str | None
 
 
-@frozen
+@mail_class
 class ReadCopy(Ask[bytes]):
     run_id: str
 
 
-@frozen
+@mail_class
 class Cancel(Ask[None]):
     run_id: str
 
 
-@frozen
+@mail_class
 class InterruptAll(Ask[None]):
     """And any that is submitted afterwards."""
 
 
-@frozen
+@mail_class
 class Drain(Ask[None]):
     """Answered once all have ended."""
 

@@ -9,13 +9,12 @@ from functools import partial
 from typing import Any, assert_never
 
 import trio
-from attrs import frozen
 
 from ganymede.actors.restore import handle as h
 from ganymede.actors.restore.history import History
 from ganymede.actors.restore.table import Table
 from ganymede.actors.runtime.broadcast import Broadcast
-from ganymede.actors.runtime.mailbox import Mailbox
+from ganymede.actors.runtime.mailbox import Mailbox, mail_class
 from ganymede.actors.runtime.spawn import spawn
 from ganymede.errors import Refusal
 from ganymede.notebooks.paths import moved
@@ -31,7 +30,7 @@ MOST_DOUBLINGS = 9
 CHANGES_BUFFERED = 4096
 
 
-@frozen
+@mail_class
 class _Loaded:
     history: History
     path: str | None
@@ -39,12 +38,12 @@ class _Loaded:
     stored: StoredHistory | None
 
 
-@frozen
+@mail_class
 class _StoreDue:
     history: History
 
 
-@frozen
+@mail_class
 class _Stored:
     history: History
     batch: HistoryBatch

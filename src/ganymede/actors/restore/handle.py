@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from attrs import frozen
 
 from ganymede.actors.runtime.broadcast import Broadcast
-from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.notebooks.history import Loss, Step
 from ganymede.protocol.jsontext import Json
 
@@ -71,13 +71,13 @@ class HistorySnapshot:
 # From kernels
 
 
-@frozen
+@mail_class
 class Ran:
     kernel: Kernel
     news: Sequence[StepNews]
 
 
-@frozen
+@mail_class
 class RunOver:
     """`reason` is the kernel's own, or `stopped` with the server, or `restore` for a Restore's sake."""
 
@@ -88,7 +88,7 @@ class RunOver:
     is_last: bool
 
 
-@frozen
+@mail_class
 class KernelMoved:
     """Its session has a path, or another one. Its state goes with it."""
 
@@ -96,7 +96,7 @@ class KernelMoved:
     new: str
 
 
-@frozen
+@mail_class
 class KernelGone:
     kernel_id: str
 
@@ -104,19 +104,19 @@ class KernelGone:
 # From callers
 
 
-@frozen
+@mail_class
 class ReadHistory(Ask[HistorySnapshot]):
     of: Kernel | str
 
 
-@frozen
+@mail_class
 class EndHistory(Ask[None]):
     """What has run since a loss begins the next."""
 
     of: Kernel | str
 
 
-@frozen
+@mail_class
 class Conclude:
     """A Restore from this loss has ended. If it went well, what its run has run is the history now."""
 
@@ -125,7 +125,7 @@ class Conclude:
     outcome: Outcome
 
 
-@frozen
+@mail_class
 class MoveHistories:
     """For a notebook or a folder that was renamed. With no `new`, it was deleted."""
 
@@ -135,7 +135,7 @@ class MoveHistories:
     """If another program has moved it, another file may have been at `old` since."""
 
 
-@frozen
+@mail_class
 class StoreHistories(Ask[None]):
     """Answered once all that came before is in the store, or could not be put there."""
 

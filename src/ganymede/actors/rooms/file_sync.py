@@ -11,7 +11,7 @@ from attrs import frozen
 from ganymede.actors.claims.handle import Claims
 from ganymede.actors.rooms.opening import Opener
 from ganymede.actors.rooms.state import RoomState, Saveable
-from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.errors import Conflict, NotFound, Refusal
 from ganymede.storage.drafts import Overtaken, Version
 from ganymede.storage.records import Batch, FileRef
@@ -28,37 +28,37 @@ class Report:
     __slots__ = ()
 
 
-@frozen
+@mail_class
 class Opened(Report, Ask[None]):
     sight: Sight
     state: RoomState
     is_other_document: bool
 
 
-@frozen
+@mail_class
 class NotOpened(Report):
     refusal: Refusal
 
 
-@frozen
+@mail_class
 class Looked(Report, Ask[tuple[Any, ...]]):
     """Answered, once the room has merged what was seen, with the conflict copies that it owes."""
 
     sight: Sight
 
 
-@frozen
+@mail_class
 class CopyKept(Report):
     content: Any
     path: str
 
 
-@frozen
+@mail_class
 class TakeSaveable(Report, Ask[tuple[Saveable, bool]]):
     """Answered with the document as it is, and whether that differs from the file."""
 
 
-@frozen
+@mail_class
 class AboutToSave(Report, Ask[tuple[str, ...]]):
     """Answered once the store knows. If it cannot be told, with the logs that the save will leave behind."""
 
@@ -66,24 +66,24 @@ class AboutToSave(Report, Ask[tuple[str, ...]]):
     version: Version
 
 
-@frozen
+@mail_class
 class AwaitStore(Report, Ask[bool]):
     """Answered with whether every unsaved edit is in the store, once that has been tried."""
 
 
-@frozen
+@mail_class
 class Saved(Report, Ask[None]):
     saveable: Saveable
     version: Version | None
 
 
-@frozen
+@mail_class
 class SyncEnded(Report):
     problem: Refusal | None
     seconds: float
 
 
-@frozen
+@mail_class
 class Stored(Report):
     batch: Batch
     problem: Refusal | None

@@ -8,7 +8,7 @@ import trio
 from attrs import Factory, frozen
 
 from ganymede.actors.rooms.peer import Peer as Peer
-from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.errors import Fault, Refusal
 from ganymede.notebooks import ywire
 from ganymede.notebooks.edits import Edit
@@ -34,17 +34,17 @@ class RoomSnapshot:
 # To a room, about its clients
 
 
-@frozen
+@mail_class
 class Join(Ask[None]):
     peer: Peer
 
 
-@frozen
+@mail_class
 class Leave:
     peer: Peer
 
 
-@frozen
+@mail_class
 class Hear(Ask[None]):
     peer: Peer
     said: ywire.StateVector | ywire.Update | ywire.Awareness
@@ -55,25 +55,25 @@ AboutPeers = Join | Leave | Hear
 # To a room, about its cells
 
 
-@frozen
+@mail_class
 class ReadCells(Ask[list[Json]]):
     """Those of these that exist, or all. They are the room's own objects, and must not be changed."""
 
     ids: Sequence[str] | None
 
 
-@frozen
+@mail_class
 class ListRunning(Ask[list[str]]):
     """The cells that clients are shown as running."""
 
 
-@frozen
+@mail_class
 class AddCell(Ask[Json]):
     cell: Json
     before: str | None
 
 
-@frozen
+@mail_class
 class ChangeCell(Ask[Json]):
     """Refused unless the cell still has this version. With no `source`, it is deleted."""
 
@@ -82,7 +82,7 @@ class ChangeCell(Ask[Json]):
     source: str | None
 
 
-@frozen
+@mail_class
 class ApplyEdits(Ask[None]):
     edits: Sequence[Edit]
 
@@ -92,17 +92,17 @@ AboutCells = ReadCells | ListRunning | AddCell | ChangeCell | ApplyEdits
 # To a room, about its file and its life
 
 
-@frozen
+@mail_class
 class Hold(Ask[None]):
     """Keeps the room awake. It is answered once the document is open."""
 
 
-@frozen
+@mail_class
 class Release:
     hold: Hold
 
 
-@frozen
+@mail_class
 class Sync(Ask[None]):
     """Takes in what has changed in the file, and if it `saves`, writes what has changed in the room."""
 
@@ -110,33 +110,33 @@ class Sync(Ask[None]):
     may_create: bool = False
 
 
-@frozen
+@mail_class
 class Nudge(Sync):
     """Nobody waits for its answer, so a room drops it if it is going to look anyway."""
 
 
-@frozen
+@mail_class
 class Flush(Ask[None]):
     """Saves if there is anything to save."""
 
 
-@frozen
+@mail_class
 class ReadAsFile(Ask[bytes]):
     pass
 
 
-@frozen
+@mail_class
 class Moved(Ask[None]):
     old: str
     new: str
 
 
-@frozen
+@mail_class
 class Overwritten(Ask[None]):
     """The file was saved over HTTP, so it wins the next clash."""
 
 
-@frozen
+@mail_class
 class Close(Ask[None]):
     """Unless its file was deleted, the room first saves and stores what it can."""
 
@@ -230,14 +230,14 @@ class FileId:
     id: str
 
 
-@frozen
+@mail_class
 class OpenRoom(Ask[Lease]):
     kind: Kind
     file: str | FileId
     """A path is refused if its file cannot be read. An id is not: its client may have edits to bring."""
 
 
-@frozen
+@mail_class
 class FlushRooms(Ask[bytes | None]):
     """Saves a file's rooms, or a folder's. If that fails, it is answered with what the file should hold."""
 
@@ -245,7 +245,7 @@ class FlushRooms(Ask[bytes | None]):
     includes_folder: bool
 
 
-@frozen
+@mail_class
 class MoveRooms(Ask[None]):
     """With no `new`, the file or folder was deleted. Its sender holds the claim on these paths."""
 
@@ -253,19 +253,19 @@ class MoveRooms(Ask[None]):
     new: str | None
 
 
-@frozen
+@mail_class
 class NoteOverwrite(Ask[None]):
     """Its sender holds the claim on the path."""
 
     path: str
 
 
-@frozen
+@mail_class
 class RefreshRooms(Ask[None]):
     path: str
 
 
-@frozen
+@mail_class
 class StopRooms(Ask[None]):
     pass
 

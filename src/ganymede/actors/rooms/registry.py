@@ -10,13 +10,12 @@ from functools import partial
 from typing import TypeVar, assert_never
 
 import trio
-from attrs import frozen
 
 from ganymede.actors.restore.handle import MoveHistories
 from ganymede.actors.rooms import handle as h
 from ganymede.actors.rooms.actor import RoomActor, Services
 from ganymede.actors.rooms.presence import PresenceRoom
-from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.actors.runtime.spawn import STOPPING, answer_later, spawn
 from ganymede.errors import Conflict, Forbidden, NoSpace, Refusal, Unavailable
 from ganymede.notebooks.formats import Kind
@@ -32,7 +31,7 @@ ROOMS_KEPT = 1024
 """Past this many, the one that has been unused for longest is closed, if it is asleep and saved."""
 
 
-@frozen
+@mail_class
 class _RoomFor(Ask[h.Room]):
     """With an `unsaved_log`, it is always a new room."""
 
@@ -41,17 +40,17 @@ class _RoomFor(Ask[h.Room]):
     unsaved_log: str | None = None
 
 
-@frozen
+@mail_class
 class _RoomsInUse(Ask[list[h.Room]]):
     """With none, the watch ends."""
 
 
-@frozen
+@mail_class
 class _Used:
     room: h.Room
 
 
-@frozen
+@mail_class
 class _EndOpenings(Ask[list[h.Room]]):
     """Answered with every room. No other starts afterwards."""
 

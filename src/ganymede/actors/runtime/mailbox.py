@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast, dataclass_transform
 
 import trio
 from attrs import field, frozen
@@ -17,7 +17,13 @@ T = TypeVar("T")
 M = TypeVar("M")
 
 
-@frozen
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
+def mail_class(kind: type[T]) -> type[T]:
+    """Makes a frozen class of mail. There are many, and slots and equality would add to every start."""
+    return frozen(kind, eq=False, slots=False)
+
+
+@mail_class
 class Ask(Generic[T]):
     """A message whose sender waits for a T."""
 

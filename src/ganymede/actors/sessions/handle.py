@@ -3,7 +3,7 @@
 from attrs import frozen
 
 from ganymede.actors.kernel.handle import KernelHandle
-from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.protocol.kernelspec import Kernelspec
 
 
@@ -16,7 +16,7 @@ class Session:
     kernel: KernelHandle
 
 
-@frozen
+@mail_class
 class OpenSession(Ask[Session]):
     """Answered with the session that the path already has, if it has one."""
 
@@ -26,7 +26,7 @@ class OpenSession(Ask[Session]):
     kernel: Kernelspec | KernelHandle
 
 
-@frozen
+@mail_class
 class ChangeSession(Ask[Session]):
     session_id: str
     path: str | None = None
@@ -35,12 +35,12 @@ class ChangeSession(Ask[Session]):
     kernel: Kernelspec | KernelHandle | None = None
 
 
-@frozen
+@mail_class
 class FindSession(Ask[Session]):
     session_id: str
 
 
-@frozen
+@mail_class
 class ListSessions(Ask[list[Session]]):
     pass
 

@@ -4,34 +4,34 @@ from attrs import frozen
 
 from ganymede.actors.kernel.handle import Forgive, Judge, KernelHandle, Place, Transition
 from ganymede.actors.runtime.broadcast import Broadcast
-from ganymede.actors.runtime.mailbox import Ask, Mailbox
+from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.protocol.kernelspec import Kernelspec
 from ganymede.seams import KernelspecSource
 
 
-@frozen
+@mail_class
 class StartKernel(Ask[KernelHandle]):
     spec: Kernelspec
     place: Place
 
 
-@frozen
+@mail_class
 class FindKernel(Ask[KernelHandle]):
     kernel_id: str
     even_if_dead: bool
 
 
-@frozen
+@mail_class
 class ListKernels(Ask[list[KernelHandle]]):
     pass
 
 
-@frozen
+@mail_class
 class StopKernels(Ask[None]):
     """Answered once all are gone. None starts afterwards."""
 
 
-@frozen
+@mail_class
 class KernelGone:
     kernel_id: str
 
