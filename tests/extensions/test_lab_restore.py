@@ -127,7 +127,7 @@ def test_restore_is_offered_after_the_server_has_ended(
     worker.do("create table t as select 42")
     worker.add("select * from t")
     window = new_window().open(server.client, "a.ipynb")
-    window.expected_errors += [*NO_SERVER, "status of 503"]
+    window.expected_errors += NO_SERVER
     time.sleep(0.2)  # The server has this long to store a step.
     end(server)
     expect(window.offline).to_be_visible()

@@ -10,8 +10,15 @@ expect.set_options(timeout=2 * PATIENCE * 1000)
 
 NOTEBOOK = ".jp-NotebookPanel:not(.lm-mod-hidden)"
 
-# The browser logs each request that fails, and JupyterLab logs some of them again.
-NO_SERVER = ["net::ERR_", "WebSocket connection to", "Failed to fetch", r"404 .*/api/kernels/"]
+# The browser logs each request that fails, and JupyterLab logs some of them again. A server that is
+# stopping answers 503 for a moment before it closes its port.
+NO_SERVER = [
+    "net::ERR_",
+    "WebSocket connection to",
+    "Failed to fetch",
+    "status of 503",
+    "404 .*/api/kernels/",
+]
 
 
 class Window:
