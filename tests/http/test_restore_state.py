@@ -5,7 +5,7 @@ from contextlib import closing
 from random import Random
 
 import pytest
-from support.client import eventually
+from support.client import content_of, eventually
 from support.notebooks import cells_in, code_cell, text_of
 from support.restoring import Worker
 
@@ -147,6 +147,24 @@ def test_cells_queued_before_and_behind_a_restore_all_run(python, client, tmp_pa
     (tmp_path / "go").touch()
     assert [python.finish(job)["status"] for job in jobs] == ["ok"] * 3
     assert python.value("log") == "[1]"
+
+
+@pytest.mark.parametrize(("status", "log"), [("ok", "['old', 'new']"), ("aborted", "[]")])
+def test_code_from_a_websocket_waits_for_a_restore_as_a_queued_cell_does(python, client, status, log):
+    python.do("import getpass; log = []")
+    python.do("getpass.getpass()", "secret")
+    python.do("log.append('old')")
+    job = client.submit(python.lose().id, {}, "restore")
+    client.poll(job, 300)
+    console = client.attach(python.id)
+    request = console.execute("log.append('new')")
+    console.ask("kernel_info_request", channel="control")  # By its answer, the server has the code too.
+    if status == "ok":
+        python.finish(job, "secret")
+    else:
+        client.json("POST", f"api/kernels/{python.id}/interrupt")
+    assert content_of(console.until("execute_reply", request), "execute_reply")["status"] == status
+    assert python.value("log") == log
 
 
 def test_one_cell_used_for_four_inserts_gives_four_rows(sql):

@@ -7,6 +7,7 @@ from ganymede.actors.execution import planner
 from ganymede.actors.execution.job import Job
 from ganymede.actors.execution.replay import Replay
 from ganymede.actors.kernel.handle import KernelHandle
+from ganymede.actors.kernel.relay.relay import Relay
 from ganymede.actors.restore import actor
 from ganymede.actors.restore.history import History
 
@@ -41,6 +42,11 @@ def replay_goes_on_top_of_what_has_run(patch):
         return epoch
 
     patch.setattr(KernelHandle, "freshen", freshen)
+
+
+@bugs.planted(WRONG_STATE)
+def a_consoles_code_runs_between_steps(patch):
+    patch.setattr(Relay, "reserve", lambda *_: None)
 
 
 @bugs.planted(WRONG_STATE)

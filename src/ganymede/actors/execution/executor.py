@@ -179,6 +179,7 @@ class Executor:
         replay = job.replay
         if replay and not replay.is_prepared:
             job.status, replay.is_preparing = "running", True
+            await self._kernel.reserve(self._name)  # Or older steps would undo what a console runs meanwhile.
             self._tasks.start_soon(self._prepare, job, replay)
         elif len(job.ran) == len(job.cells):
             # A step that may fail, or that catches the interrupt, would hide that it was cut short.
@@ -310,6 +311,8 @@ class Executor:
             job.outputs = await job.outputs_in_notebook()
             if job.replay and job.replay.is_prepared and (loss := job.replay.choice.loss):
                 await self._restore.tell(Conclude(self._kernel.for_restore, loss, job.outcome(status)))
+            if job.replay and not (self._jobs and self._jobs[0].replay):
+                await self._kernel.reserve(None)
             self._tasks.start_soon(self._save_and_report, job, status, must_save)
 
     async def _save_and_report(self, job: Job, status: Status, must_save: bool) -> None:

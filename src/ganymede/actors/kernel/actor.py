@@ -146,6 +146,8 @@ class KernelActor:
                 await self._restart()
             case m.Freshen():
                 await self._freshen(mail)
+            case m.Reserve():
+                self._relay.reserve(mail.client)
             case m.Shutdown():
                 await self._shut_down(is_server_stop=mail.is_server_stop)
             case m.EndRun():

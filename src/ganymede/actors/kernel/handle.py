@@ -104,6 +104,13 @@ class Freshen(Ask[int | None]):
 
 
 @mail_class
+class Reserve:
+    """Holds the code of every client but this one. With None, it is sent on."""
+
+    client: str | None
+
+
+@mail_class
 class Shutdown:
     is_server_stop: bool = False
 
@@ -153,6 +160,7 @@ ToKernel = (
     | Interrupt
     | Restart
     | Freshen
+    | Reserve
     | Shutdown
     | EndRun
     | Relocate
@@ -227,6 +235,9 @@ class KernelHandle:
 
     async def freshen(self, epoch: int) -> int | None:
         return await self._mailbox.ask(Freshen(epoch))
+
+    async def reserve(self, client: str | None) -> None:
+        await self._mailbox.tell(Reserve(client))
 
     async def begin_shutdown(self, *, is_server_stop: bool = False) -> None:
         await self._mailbox.tell(Shutdown(is_server_stop))

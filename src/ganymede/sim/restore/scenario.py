@@ -21,6 +21,7 @@ class Act(Enum):
     RESTORE = auto()
     RESTORE_TWICE = auto()
     RESTORE_SOME = auto()
+    RESTORE_BESIDE_A_CONSOLE = auto()
 
 
 class Mishap(Enum):
@@ -34,7 +35,7 @@ class Mishap(Enum):
 
 _ACTS = {
     Act.RUN: 10, Act.RUN_OVER_WEBSOCKET: 3, Act.EDIT: 4, Act.DELETE: 1, Act.RENAME: 0.5, Act.WAIT: 4,
-    Act.RESTORE: 4, Act.RESTORE_TWICE: 1, Act.RESTORE_SOME: 1,
+    Act.RESTORE: 4, Act.RESTORE_TWICE: 1, Act.RESTORE_SOME: 1, Act.RESTORE_BESIDE_A_CONSOLE: 1,
 }  # fmt: skip
 _MISHAPS = {
     Mishap.LOSS: 4, Mishap.CRASH: 1, Mishap.STOP: 1, Mishap.KILL: 3, Mishap.INTERRUPT: 2, Mishap.RESTART: 0.3,
@@ -70,6 +71,7 @@ def scenario_of(seed: int) -> Scenario:
     def step(act: Act) -> Step:
         (mishap,) = random.choices(list(_MISHAPS), list(_MISHAPS.values()))
         has_mishap = random.random() < (0.9 if act is Act.WAIT else 0.5 if act is Act.RESTORE else 0.2)
+        has_mishap &= act is not Act.RESTORE_BESIDE_A_CONSOLE
         after = random.choice((0, TICK, 8 * TICK, 64 * TICK, 0.25, 0.5, 2)) + random.choice((0, TICK))
         return Step(act, random.randrange(CELLS), random.choice(KINDS), mishap if has_mishap else None, after)
 

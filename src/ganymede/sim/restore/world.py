@@ -35,6 +35,7 @@ ALL_FAULTS = frozenset(
     {f"{mishap.value} in a replay" for mishap in Mishap}
     | {f"a Restore after {reason}" for reason in ("lost", "exited", "stopped")}
     | {"an edited step", "a step that is gone", "a step that failed", "going on after a stop"}
+    | {"a console's code in a replay"}
 )
 
 
@@ -138,7 +139,7 @@ class World:
                 await actors.files.ask(Rename(self._session.path, f"{next(self._words)}.ipynb"))
             case Act.WAIT:
                 pass
-            case Act.RESTORE | Act.RESTORE_TWICE | Act.RESTORE_SOME:
+            case Act.RESTORE | Act.RESTORE_TWICE | Act.RESTORE_SOME | Act.RESTORE_BESIDE_A_CONSOLE:
                 await self._restore(step)
             case _:
                 assert_never(step.act)
@@ -206,6 +207,8 @@ class World:
         async with trio.open_nursery() as nursery:
             if step.act is Act.RESTORE_TWICE:
                 nursery.start_soon(self._restore_again, step.cell * 8 * TICK)
+            if step.act is Act.RESTORE_BESIDE_A_CONSOLE:
+                nursery.start_soon(self._run_in_a_console, step.cell * 8 * TICK)
             job = await self._follow(request)
             if job and job.status != "ok" and step.mishap is Mishap.INTERRUPT and job.step:
                 job = await self._follow(execution.RunRestore(kernel, start=job.step))
@@ -236,6 +239,12 @@ class World:
                 if second.id != first.id and first.snapshot().current:
                     self._history.note(Saw.JOB, id=second.id, what="a second Restore")
                 await second.wait()
+
+    async def _run_in_a_console(self, after: float) -> None:
+        await trio.sleep(after)
+        if self._replay and self._replay.snapshot().current:
+            self._reached.add("a console's code in a replay")
+            await self._run_as_a_client({"id": next(self._words), "source": self._code("quick")})
 
     def _saved(self, cells: dict[str, Json]) -> dict[str, object]:
         return {cell_id: (cell["outputs"], cell["execution_count"]) for cell_id, cell in cells.items()}

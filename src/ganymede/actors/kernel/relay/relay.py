@@ -35,6 +35,7 @@ class Relay:
         self._log = log
         self._book = RequestBook()
         self._transport: Transport | None = None
+        self._reserved_for: str | None = None
         self._held_executes = 0
         self._held_comms: set[str] = set()
         self._a_run_has_ended = False
@@ -76,8 +77,7 @@ class Relay:
             self._book.open(request)
             if message.msg_type == "interrupt_request":
                 self._begin_epoch()
-            if not self._send(request):
-                self._hold(request)
+            self._send_or_hold(request)
 
     def send_farewell(self, request: Request) -> bool:
         """A client's own shutdown_request, which is never held. False if no run got it."""
@@ -98,8 +98,27 @@ class Relay:
     def refuse(self, request: Request, failure: Failure) -> None:
         self._answer(request, failure)
 
+    def reserve(self, client: str | None) -> None:
+        self._reserved_for = client
+        if self._transport:
+            self._send_held()
+
     def _is_stale(self, request: Request) -> bool:
         return request.origin is not None and request.origin.epoch != self.epoch
+
+    def _must_give_way(self, request: Request) -> bool:
+        """Shell is one queue, so nothing on it may overtake code that is held."""
+        if self._reserved_for in (None, request.client) or request.message.channel != "shell":
+            return False
+        return request.is_execute or bool(self._book.held)
+
+    def _send_or_hold(self, request: Request) -> None:
+        if self._must_give_way(request) or not self._send(request):
+            self._hold(request)
+
+    def _send_held(self) -> None:
+        for request in self._take_held():
+            self._send_or_hold(request)
 
     def _send(self, request: Request) -> bool:
         """False if the request has to wait for another run."""
@@ -121,7 +140,7 @@ class Relay:
             comm_id = str(request.message.read_content().get("comm_id"))
             if msg_type == "comm_open":
                 self._held_comms.add(comm_id)
-            elif self._a_run_has_ended and comm_id not in self._held_comms:
+            elif not self._transport and self._a_run_has_ended and comm_id not in self._held_comms:
                 self._book.close(request)
                 return
         self._book.held.append(request)
@@ -222,9 +241,7 @@ class Relay:
     def open(self, transport: Transport) -> None:
         self._transport = transport
         self._recorder.begin_run()
-        for request in self._take_held():
-            if not self._send(request):
-                self._hold(request)
+        self._send_held()
 
     def shut(self) -> None:
         """Hold requests from now on. The run's messages are still delivered."""
