@@ -210,6 +210,28 @@ def test_writes_to_an_attached_file_are_not_repeated(sql, tmp_path):
         assert [n for (n,) in db.execute("select n from t order by n")] == [3, 7, 10, 20, 99]
 
 
+@pytest.mark.parametrize("counter", ["last_insert_rowid", "changes", "total_changes"])
+def test_a_counter_that_a_skipped_write_had_set_is_refused_and_never_stored_wrong(sql, tmp_path, counter):
+    sql.do(f"attach '{tmp_path}/data.db' as disk; create table disk.t (n); create table m (n)")
+    sql.do(f"insert into t values (1); insert into t values ({counter}()); select {counter}()")
+    sql.do(f"insert into m values ('{counter}()')")
+    sql.do("insert into t values (3)")
+    user = sql.do(f"insert into m values ({counter.upper()} ())")
+    stopped = sql.lose().restore()
+    assert (stopped["failed"], f"{counter}() is not known" in stopped["error"]["evalue"]) == (user, True)
+    assert sql.restore(skip=[stopped["step"]])["status"] == "ok"
+    assert sql.value(f"select {counter}()") == "OperationalError"
+    assert sql.value("select (select count(*) from m) || (select count(*) from t)").endswith("13")
+
+
+def test_a_write_that_does_run_makes_its_counters_known_again(sql, tmp_path):
+    sql.do(f"attach '{tmp_path}/data.db' as disk; create table disk.t (n); create table m (n)")
+    sql.do("insert into t values (1); insert into m values (0)")
+    sql.do("update t set n = 2; insert into m values (last_insert_rowid()); insert into m values (changes())")
+    assert sql.lose().restore()["status"] == "ok"
+    assert sql.value("select group_concat(n) from m").endswith("0,1,1")
+
+
 def test_a_transaction_that_was_open_at_the_loss_is_never_half_committed(sql, tmp_path):
     sql.do(f"attach '{tmp_path}/data.db' as disk; create table disk.t (n); create table m (n)")
     sql.do("begin; insert into disk.t values (1); insert into m values (1); commit")

@@ -7,6 +7,8 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
+from ganymede.kernels.sqlite.counters import Counters
+
 ROWS_SHOWN = 1000
 CHARACTERS_SHOWN = 1000
 STEPS_BETWEEN_CHECKS = 100_000
@@ -42,6 +44,7 @@ class Database:
         self._connection.set_progress_handler(is_interrupted, STEPS_BETWEEN_CHECKS)
         self._files_met: dict[str, int] = {}
         self._is_transaction_partial = False
+        self._counters = Counters()
         self.skipped: list[str] = []
         """The last cell's statements that a Restore left out."""
 
@@ -61,21 +64,29 @@ class Database:
             if self._is_interrupted():
                 raise sqlite3.OperationalError("interrupted")
             self._check_transaction(is_restoring)
+            self._check_counters(statement, is_restoring)
+            changes = self._connection.total_changes
             cursor = self._execute_again(statement) if is_restoring else self._connection.execute(statement)
+            if cursor is None:
+                self._note_skipped(statement)
+                continue
             rows = cursor.fetchmany(ROWS_SHOWN + 1)
             columns = [column[0] for column in cursor.description or ()]
             cursor.close()
+            if not self._counters.are_all_known:
+                has_changed_rows = self._connection.total_changes > changes
+                self._counters.note_run(_bare(statement), has_changed_rows=has_changed_rows)
             if columns:
                 yield _table(columns, rows), number == len(statements)
 
-    def _execute_again(self, statement: str) -> sqlite3.Cursor:
-        """What it wrote to an attached file outlived the kernel, so that is not written twice."""
+    def _execute_again(self, statement: str, prefix: str = "") -> sqlite3.Cursor | None:
+        """None if it writes to an attached file. That outlived the kernel, and is not written twice."""
         attached = self._connection.execute("PRAGMA database_list").fetchall()
         files = {name.lower() for _, name, file in attached if file and self._had_data(name, file)}
         # The file may have changed since, so that the statement no longer compiles. Its text must then tell.
         head = _WRITE_HEAD.match(statement)
         if head and (head["copy"] or (head["schema"] or "").strip("\"'`[]").lower() in files):
-            return self._skip(statement)
+            return None
         denials = []
 
         def authorize(action: int, _: object, __: object, schema: str | None, trigger: str | None) -> int:
@@ -88,11 +99,11 @@ class Database:
 
         self._connection.set_authorizer(authorize)
         try:
-            return self._connection.execute(statement)
+            return self._connection.execute(prefix + statement)
         except sqlite3.DatabaseError:
             if not denials or denials[0]:
                 raise
-            return self._skip(statement)
+            return None
         finally:
             self._connection.set_authorizer(None)
 
@@ -103,10 +114,21 @@ class Database:
             (self._files_met[file],) = self._connection.execute(f'PRAGMA "{quoted}".page_count').fetchone()
         return self._files_met[file] > 0
 
-    def _skip(self, statement: str) -> sqlite3.Cursor:
+    def _note_skipped(self, statement: str) -> None:
         self.skipped.append(statement.strip())
         self._is_transaction_partial |= self._connection.in_transaction
-        return self._connection.cursor()
+        self._counters.note_skipped(_bare(statement))
+
+    def _check_counters(self, statement: str, is_restoring: bool) -> None:
+        """A replayed query may show a wrong one, since the Restore reports that its output differs."""
+        if self._counters.are_all_known:
+            return
+        name = self._counters.unknown_in(_bare(statement), allows_reads=is_restoring)
+        if name and not (is_restoring and self._execute_again(statement, "EXPLAIN ") is None):
+            raise sqlite3.OperationalError(
+                f"{name}() is not known, because Restore did not repeat a write to an attached file."
+                " Put the value, or a query for it, in its place."
+            )
 
     def _check_transaction(self, is_restoring: bool) -> None:
         """One that was open at the loss lacks its writes to files, and so must never be committed."""
@@ -142,6 +164,10 @@ def is_complete(code: str) -> bool:
 
 def _printable(code: str) -> str:
     return code.encode("utf-8", "replace").decode()
+
+
+def _bare(statement: str) -> str:
+    return _QUOTED_OR_SEMICOLON.sub(" ", statement).lower()
 
 
 def _split(code: str) -> Iterator[str]:
