@@ -46,7 +46,7 @@ def replay_goes_on_top_of_what_has_run(patch):
 
 @bugs.planted(WRONG_STATE)
 def a_consoles_code_runs_between_steps(patch):
-    patch.setattr(Relay, "reserve", lambda *_: None)
+    patch.setattr(Relay, "_must_give_way", lambda *_: False)
 
 
 @bugs.planted(WRONG_STATE)

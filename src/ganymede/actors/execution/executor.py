@@ -128,7 +128,7 @@ class Executor:
                     for message in mail.messages:
                         await self._hear(message)
                 case Enqueue():
-                    answer = self._enqueue(mail.job)
+                    answer = await self._enqueue(mail.job)
                 case Cancel():
                     await self._cancel(mail.job)
                 case AnswerPrompt():
@@ -151,7 +151,7 @@ class Executor:
     def _is_preparing(self) -> bool:
         return bool((replay := self._jobs[0].replay) and replay.is_preparing)
 
-    def _enqueue(self, job: Job) -> Job:
+    async def _enqueue(self, job: Job) -> Job:
         if job.replay and (under_way := next((other for other in self._jobs if other.can_be_joined), None)):
             return under_way
         if len(self._jobs) >= JOBS_QUEUED:
@@ -162,6 +162,8 @@ class Executor:
         self._marks.update(self._marked[job].values())
         for cell in job.order.cells:
             self._mark(job, cell.id, True)
+        if job.replay:  # Or older steps would undo what a console runs meanwhile.
+            await self._kernel.reserve(self._name)
         return job
 
     async def _cancel(self, job: Job) -> None:
@@ -179,7 +181,6 @@ class Executor:
         replay = job.replay
         if replay and not replay.is_prepared:
             job.status, replay.is_preparing = "running", True
-            await self._kernel.reserve(self._name)  # Or older steps would undo what a console runs meanwhile.
             self._tasks.start_soon(self._prepare, job, replay)
         elif len(job.ran) == len(job.cells):
             # A step that may fail, or that catches the interrupt, would hide that it was cut short.
@@ -311,7 +312,7 @@ class Executor:
             job.outputs = await job.outputs_in_notebook()
             if job.replay and job.replay.is_prepared and (loss := job.replay.choice.loss):
                 await self._restore.tell(Conclude(self._kernel.for_restore, loss, job.outcome(status)))
-            if job.replay and not (self._jobs and self._jobs[0].replay):
+            if job.replay and not any(queued.replay for queued in self._jobs):
                 await self._kernel.reserve(None)
             self._tasks.start_soon(self._save_and_report, job, status, must_save)
 

@@ -82,6 +82,7 @@ class KernelActor:
         self._relaunch_after = 0.0
         self._farewell: Request | None = None
         self._restart_answers: list[Answer[None]] = []
+        self._waiting_freshen: m.Freshen | None = None
         self._freshenings: list[tuple[m.Freshen, int]] = []
         self._reported_as: str | None = None
         self._worked_at = trio.current_time()
@@ -110,6 +111,8 @@ class KernelActor:
             self._on_alarm(alarm)
         elif mail := await self._mailbox.receive(self._alarms.next_deadline):
             await self._on_mail(mail)
+        if self._waiting_freshen:
+            await self._freshen(self._waiting_freshen)
         if self._phase is Phase.RECOVERING and self._relay.holds_an_execute:
             self._fire(Event.DEMAND)
         await self._reporter.report_steps()
@@ -145,7 +148,8 @@ class KernelActor:
                 self._restart_answers.append(mail.answer)
                 await self._restart()
             case m.Freshen():
-                await self._freshen(mail)
+                self._give_up_freshen()
+                self._waiting_freshen = mail
             case m.Reserve():
                 self._relay.reserve(mail.client)
             case m.Shutdown():
@@ -249,14 +253,23 @@ class KernelActor:
         self._fire(Event.RESTART)
 
     async def _freshen(self, mail: m.Freshen) -> None:
-        if mail.epoch != self._relay.epoch:
-            mail.answer.give(None)
-        elif self._reporter.recorder.has_run:
+        if mail.epoch != self._relay.epoch or not self._relay.is_reserved:
+            self._give_up_freshen()
+            return
+        if self._relay.runs_code:
+            return
+        self._waiting_freshen = None
+        if self._reporter.recorder.has_run:
             await self._restart(is_for_restore=True)
             self._freshenings.append((mail, self._relay.epoch))
         else:
             self._fire(Event.DEMAND)
             mail.answer.give(mail.epoch)
+
+    def _give_up_freshen(self) -> None:
+        if mail := self._waiting_freshen:
+            self._waiting_freshen = None
+            mail.answer.give(None)
 
     async def _shut_down(self, *, is_server_stop: bool = False) -> None:
         if self._phase is not Phase.STOPPING:
@@ -448,6 +461,7 @@ class KernelActor:
         self._clients.finish()
         for answer in self._restart_answers:
             answer.refuse(self._gone())
+        self._give_up_freshen()
         for freshen, _ in self._freshenings:
             freshen.answer.give(None)
 

@@ -97,7 +97,8 @@ class Restart(Ask[None]):
 class Freshen(Ask[int | None]):
     """Restarts it if its run has been sent any code, and leaves its history alone.
 
-    It is answered with the fresh run's epoch, or with None if the caller's is over.
+    It waits for code that is running. It is answered with the fresh run's epoch, or with None if the
+    caller's epoch or its reservation is over.
     """
 
     epoch: int

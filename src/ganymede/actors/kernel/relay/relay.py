@@ -51,6 +51,14 @@ class Relay:
         return self._busy.is_working
 
     @property
+    def runs_code(self) -> bool:
+        return any(request.is_execute for request in self._book.sent.values())
+
+    @property
+    def is_reserved(self) -> bool:
+        return self._reserved_for is not None
+
+    @property
     def holds_an_execute(self) -> bool:
         return self._held_executes > 0
 
