@@ -167,6 +167,21 @@ def test_code_from_a_websocket_waits_for_a_restore_as_a_queued_cell_does(python,
     assert python.value("log") == log
 
 
+@pytest.mark.parametrize(("is_cancelled", "state"), [(False, "(['old'], 2)"), (True, "NameError")])
+def test_a_restore_waits_for_a_websockets_running_code(python, client, is_cancelled, state):
+    python.do("log = ['old']")
+    console = client.attach(python.lose().id)
+    console.execute("n = int(input())")
+    console.until("input_request")
+    job = client.submit(python.id, {}, "restore")
+    later = console.execute("n += 1")
+    if is_cancelled:
+        client.json("DELETE", job)
+    console.send("input_reply", {"value": "1"}, channel="stdin")
+    assert content_of(console.finish(later), "execute_reply")["status"] == "ok"
+    assert (python.value("n"), python.value("log, n")) == ("2", state)
+
+
 def test_one_cell_used_for_four_inserts_gives_four_rows(sql):
     sql.do("create table t (n)")
     cell = sql.add("")
@@ -224,9 +239,45 @@ def test_a_counter_that_a_skipped_write_had_set_is_refused_and_never_stored_wron
     assert sql.value("select (select count(*) from m) || (select count(*) from t)").endswith("13")
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("create view w as select last_insert_rowid() x", "insert into m select x from w"),
+        ("create table d (a, b default (changes()))", "insert into d (a) values (1)"),
+        ("select 1", 'insert into m values ("total_changes"())'),
+        (
+            "create table d (a primary key) without rowid",
+            "insert into d values (1); insert into m values (last_insert_rowid())",
+        ),
+        (
+            "create table d (a unique); insert into d values (1)",
+            "insert into d values (1) on conflict do update set a = last_insert_rowid()",
+        ),
+        (
+            "create table u (n); create table disk.e (n)",
+            "create temp trigger g after insert on e begin insert into u values (1); end;"
+            "insert into e values (1)",
+        ),
+    ],
+)
+def test_a_restore_stops_wherever_memory_depends_on_a_skipped_write(sql, tmp_path, before, after):
+    sql.do(f"attach '{tmp_path}/data.db' as disk; create table disk.t (n); create table m (n)")
+    sql.do(f"{before}; insert into t values (1), (2)")
+    assert sql.run(user := sql.add(after))["status"] == "ok"
+    stopped = sql.lose().restore()
+    assert (stopped["failed"], "attached file" in stopped["error"]["evalue"]) == (user, True)
+
+
+def test_a_failed_step_that_now_fails_sooner_is_reported_as_different(sql, tmp_path):
+    sql.do(f"attach '{tmp_path}/data.db' as disk; create table disk.t (n); insert into t values (1)")
+    failed = sql.do("create table m as select last_insert_rowid(); select nope")
+    (differing,) = sql.lose().restore()["differs"]
+    assert (differing["id"], "is not known" in differing["outputs"][0]["evalue"]) == (failed, True)
+
+
 def test_a_write_that_does_run_makes_its_counters_known_again(sql, tmp_path):
     sql.do(f"attach '{tmp_path}/data.db' as disk; create table disk.t (n); create table m (n)")
-    sql.do("insert into t values (1); insert into m values (0)")
+    sql.do("insert into t values (1); insert into m values (0) returning last_insert_rowid()")
     sql.do("update t set n = 2; insert into m values (last_insert_rowid()); insert into m values (changes())")
     assert sql.lose().restore()["status"] == "ok"
     assert sql.value("select group_concat(n) from m").endswith("0,1,1")

@@ -25,6 +25,8 @@ _COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
 _QUOTED_OR_SEMICOLON = re.compile(rf"""'[^']*'?|"[^"]*"?|`[^`]*`?|\[[^\]]*\]?|{_COMMENT}|;""", re.DOTALL)
 _NOTHING = re.compile(rf"(?>\s|;|{_COMMENT})*+", re.DOTALL)
 _WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
+_ROW_VERBS = ("insert", "replace", "update", "delete")
+_WORD = re.compile(r"(?!replace\s*\()\b\w+", re.IGNORECASE)  # replace() is a function.
 _WRITE_HEAD = re.compile(
     rf"""{_NOTHING.pattern} (?:
         (?P<copy> VACUUM \b .*? \b INTO \b )
@@ -44,7 +46,7 @@ class Database:
         self._connection.set_progress_handler(is_interrupted, STEPS_BETWEEN_CHECKS)
         self._files_met: dict[str, int] = {}
         self._is_transaction_partial = False
-        self._counters = Counters()
+        self._counters = Counters(self._connection)
         self.skipped: list[str] = []
         """The last cell's statements that a Restore left out."""
 
@@ -64,48 +66,54 @@ class Database:
             if self._is_interrupted():
                 raise sqlite3.OperationalError("interrupted")
             self._check_transaction(is_restoring)
-            self._check_counters(statement, is_restoring)
-            changes = self._connection.total_changes
-            cursor = self._execute_again(statement) if is_restoring else self._connection.execute(statement)
+            verb = _verb_of(statement)
+            # A replayed query may go on, since the Restore reports that its output differs.
+            with self._counters.watching(allows_unknown=is_restoring and verb == "select"):
+                cursor = (self._execute_again if is_restoring else self._connection.execute)(statement)
+                rows = cursor.fetchmany(ROWS_SHOWN + 1) if cursor else []
             if cursor is None:
-                self._note_skipped(statement)
+                self._skip(statement, verb)
                 continue
-            rows = cursor.fetchmany(ROWS_SHOWN + 1)
             columns = [column[0] for column in cursor.description or ()]
+            if verb in _ROW_VERBS:
+                self._counters.note_write(cursor)
             cursor.close()
-            if not self._counters.are_all_known:
-                has_changed_rows = self._connection.total_changes > changes
-                self._counters.note_run(_bare(statement), has_changed_rows=has_changed_rows)
             if columns:
                 yield _table(columns, rows), number == len(statements)
 
-    def _execute_again(self, statement: str, prefix: str = "") -> sqlite3.Cursor | None:
+    def _execute_again(self, statement: str) -> sqlite3.Cursor | None:
         """None if it writes to an attached file. That outlived the kernel, and is not written twice."""
-        attached = self._connection.execute("PRAGMA database_list").fetchall()
-        files = {name.lower() for _, name, file in attached if file and self._had_data(name, file)}
+        files = self._files()
         # The file may have changed since, so that the statement no longer compiles. Its text must then tell.
         head = _WRITE_HEAD.match(statement)
         if head and (head["copy"] or (head["schema"] or "").strip("\"'`[]").lower() in files):
             return None
-        denials = []
+        denials, actions = [], set()
 
         def authorize(action: int, _: object, __: object, schema: str | None, trigger: str | None) -> int:
+            actions.add(action)
             if action not in _WRITES or (schema or "").lower() not in files:
+                return sqlite3.SQLITE_OK
+            if (
+                sqlite3.SQLITE_CREATE_TEMP_TRIGGER in actions
+            ):  # SQLite asks as if it went in its table's file.
                 return sqlite3.SQLITE_OK
             if trigger and action != sqlite3.SQLITE_DELETE:  # What fired it is in memory, and must go ahead.
                 return sqlite3.SQLITE_IGNORE
             denials.append(trigger)
             return sqlite3.SQLITE_DENY
 
-        self._connection.set_authorizer(authorize)
         try:
-            return self._connection.execute(prefix + statement)
+            with self._authorizing(authorize):
+                return self._connection.execute(statement)
         except sqlite3.DatabaseError:
             if not denials or denials[0]:
                 raise
             return None
-        finally:
-            self._connection.set_authorizer(None)
+
+    def _files(self) -> set[str]:
+        attached = self._connection.execute("PRAGMA database_list").fetchall()
+        return {name.lower() for _, name, file in attached if file and self._had_data(name, file)}
 
     def _had_data(self, name: str, file: str) -> bool:
         """When a Restore first met it. If not, nothing has outlived the kernel there."""
@@ -114,21 +122,37 @@ class Database:
             (self._files_met[file],) = self._connection.execute(f'PRAGMA "{quoted}".page_count').fetchone()
         return self._files_met[file] > 0
 
-    def _note_skipped(self, statement: str) -> None:
+    def _skip(self, statement: str, verb: str) -> None:
+        if verb in _ROW_VERBS:
+            self._check_triggers(statement)
+            self._counters.note_skipped(is_insert=verb in ("insert", "replace"))
         self.skipped.append(statement.strip())
         self._is_transaction_partial |= self._connection.in_transaction
-        self._counters.note_skipped(_bare(statement))
 
-    def _check_counters(self, statement: str, is_restoring: bool) -> None:
-        """A replayed query may show a wrong one, since the Restore reports that its output differs."""
-        if self._counters.are_all_known:
-            return
-        name = self._counters.unknown_in(_bare(statement), allows_reads=is_restoring)
-        if name and not (is_restoring and self._execute_again(statement, "EXPLAIN ") is None):
+    def _check_triggers(self, skipped: str) -> None:
+        """What they wrote in memory was lost, and cannot be made again without the write that fired them."""
+        files, triggers = self._files(), []
+
+        def authorize(action: int, _: object, __: object, schema: str | None, trigger: str | None) -> int:
+            if trigger and action in _WRITES and (schema or "").lower() not in files:
+                triggers.append(trigger)
+            return sqlite3.SQLITE_OK
+
+        with self._authorizing(authorize), contextlib.suppress(sqlite3.Error):
+            self._connection.execute(f"EXPLAIN {skipped}")
+        if triggers:
             raise sqlite3.OperationalError(
-                f"{name}() is not known, because Restore did not repeat a write to an attached file."
-                " Put the value, or a query for it, in its place."
+                f"Restore does not repeat this write to an attached file, so it cannot bring back what the"
+                f" trigger {triggers[0]} wrote in memory. Skip this step, and fill that table again."
             )
+
+    @contextlib.contextmanager
+    def _authorizing(self, authorize: Callable[..., int]) -> Iterator[None]:
+        self._connection.set_authorizer(authorize)
+        try:
+            yield
+        finally:
+            self._connection.set_authorizer(None)
 
     def _check_transaction(self, is_restoring: bool) -> None:
         """One that was open at the loss lacks its writes to files, and so must never be committed."""
@@ -166,8 +190,13 @@ def _printable(code: str) -> str:
     return code.encode("utf-8", "replace").decode()
 
 
-def _bare(statement: str) -> str:
-    return _QUOTED_OR_SEMICOLON.sub(" ", statement).lower()
+def _verb_of(statement: str) -> str:
+    """Its first word, or for WITH, that of the write or the query that follows."""
+    words = _WORD.finditer(_QUOTED_OR_SEMICOLON.sub(" ", statement))
+    first = next((word[0].lower() for word in words), "")
+    if first != "with":
+        return first
+    return next((verb for word in words if (verb := word[0].lower()) in _ROW_VERBS), "select")
 
 
 def _split(code: str) -> Iterator[str]:
