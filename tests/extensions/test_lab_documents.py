@@ -90,6 +90,24 @@ def test_a_renamed_notebook_still_saves_after_a_restart(server, stranded, tmp_pa
     assert not (tmp_path / "a.ipynb").exists()
 
 
+def test_a_cell_runs_when_the_server_is_back_before_the_page_has_tried_again(server, stranded, tmp_path):
+    write_notebook(tmp_path / "a.ipynb", {"a": "6 * 7"}, metadata=PYTHON)
+    window = stranded.open(server.client, "a.ipynb")
+    expect(window.page.locator("#jp-main-statusbar")).to_contain_text("Idle")
+    # The socket's own next try, which can be 2.5 s away, never comes.
+    window.page.evaluate(
+        """() => {
+            const usual = setTimeout;
+            window.setTimeout = (action, wait, socket) => socket?.maxBackoffTime || usual(action, wait, socket);
+        }"""
+    )
+    server.stop()
+    expect(window.offline).to_be_visible()
+    server.start()
+    window.run(0)
+    expect(window.output(0)).to_contain_text("42")
+
+
 def test_offline_nothing_is_saved_or_run_and_afterwards_a_new_kernel_starts(server, stranded, tmp_path):
     path = write_notebook(tmp_path / "a.ipynb", {"a": "input()", "b": ""}, metadata=PYTHON)
     window = stranded.open(server.client, "a.ipynb")

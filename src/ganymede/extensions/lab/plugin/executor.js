@@ -17,7 +17,7 @@ export class ServerExecutor {
       return lab.notebook.runCell(options);
     }
     const room = Room.of(notebook);
-    if (room?.isDown) {
+    if (room?.isDown && !(await room.reconnect())) {
       room.decline('run');
       return false;
     }

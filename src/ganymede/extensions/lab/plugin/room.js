@@ -1,10 +1,11 @@
-import { api } from './lab.js';
+import { api, pause } from './lab.js';
 
 const NO_SUCH_FILE = 4404;
 /** The close codes with which a server that is up turns a room's socket away. */
 const REFUSALS = [4400, NO_SUCH_FILE, 4500];
 const FAILURES_FOR_THE_LONGEST_WAIT = 5;
 const CUSTOM_MESSAGE = 2;
+const RECONNECT_MS = 10_000;
 const rooms = new WeakMap();
 
 const keyOf = (context, { format, type }) => `${format}:${type}:${context.localPath}`;
@@ -27,6 +28,7 @@ export class Room extends EventTarget {
   #context;
   #kind;
   #provider;
+  #reconnecting = null;
 
   /** Undefined for a document that has no room. */
   static of(model) {
@@ -64,6 +66,28 @@ export class Room extends EventTarget {
   /** Providers are filed by path, so two documents that have one path for a moment displace each other's. */
   claimPath() {
     this.contentProvider.providers.set(keyOf(this.#context, this.#kind), this.#provider);
+  }
+
+  /** Tries the link now, since the socket's own next try may be seconds away. Resolves with whether it is up. */
+  reconnect() {
+    this.#reconnecting ??= Promise.race([this.#tryLink(), pause(RECONNECT_MS)]).then(() => {
+      this.#reconnecting = null;
+      return !this.isDown;
+    });
+    return this.#reconnecting;
+  }
+
+  async #tryLink() {
+    const socket = this.#provider.wsProvider;
+    // A try that is under way may have begun before the server was back.
+    for (let tries = socket?.ws ? 2 : 1; tries && this.isDown && !this.isGone; tries--) {
+      const done = new AbortController();
+      await new Promise(resolve => {
+        for (const event of ['up', 'down']) this.addEventListener(event, resolve, { signal: done.signal });
+        socket?.connect();
+      });
+      done.abort();
+    }
   }
 
   decline(what) {

@@ -16,7 +16,10 @@ export function saveThroughTheRoom(context, room, contents) {
         // JupyterLab shows no dialog for an error of this name, and leaves the document marked as unsaved.
         reject(Object.assign(new Error('The page is offline.'), { name: 'ModalCancelError' }));
       };
-      if (room.isDown) return giveUp();
+      if (room.isDown) {
+        void room.reconnect();
+        return giveUp();
+      }
       room.addEventListener('down', giveUp, { once: true });
       room.claimPath();
       contents
