@@ -144,6 +144,9 @@ class Config:
     max_concurrent_runs: int = _key(
         4, "How many notebooks may run as programs at once.", ("be 1 or more", lambda n: n > 0)
     )
+    run_dir: Path | None = _key(
+        None, "The working folder of notebooks that run as programs. Unset: each one's own.", _A_FOLDER
+    )
     mcp: bool = _key(False, "Serve MCP tools at /mcp.")
     lab: bool = _key(False, "Serve JupyterLab at /lab.")
     testing: bool = _key(False, "Turn on /api/testing, which can end any kernel.")
@@ -168,6 +171,7 @@ def read_config(keys: Mapping[str, object]) -> Config:
         root_dir=config.root_dir.resolve(),
         state_dir=config.state_dir.resolve(),
         static_dir=config.static_dir and config.static_dir.resolve(),
+        run_dir=config.run_dir and config.run_dir.resolve(),
         allow_origins=tuple(origin.lower().removesuffix("/") for origin in config.allow_origins),
     )
 

@@ -74,6 +74,8 @@ async def open_server(
             for extension in extended:
                 if extension.live:
                     spawn(nursery, f"The extension {extension.name}", extension.live)
+            if config.default_kernel and kernels:  # Otherwise the app has yet to register its own.
+                spawn(nursery, "The check of default_kernel", registered.check_default)
             listener = Listener(socket, build_app(context, extended))
             spawn(nursery, "The app's inbox", inbox.watch, restarts=True)
             spawn(nursery, "The listener", listener.serve_connections)

@@ -98,7 +98,7 @@ def test_a_cell_runs_when_the_server_is_back_before_the_page_has_tried_again(ser
     window.page.evaluate(
         """() => {
             const usual = setTimeout;
-            window.setTimeout = (action, wait, socket) => socket?.maxBackoffTime || usual(action, wait, socket);
+            window.setTimeout = (action, wait, link) => link?.maxBackoffTime || usual(action, wait, link);
         }"""
     )
     server.stop()

@@ -18,6 +18,9 @@ from support.gateways import TOKEN
 from support.notebooks import RoomClient, code_cell, sources_in, text_of, write_notebook
 from support.programs import BIN, TESTS, daemon, run
 
+from ganymede.actors.execution import output_writer
+from ganymede.storage import ledger
+
 RESULT = "application/vnd.ganymede.result+json"
 AWKWARD = {
     "text": "\"'; import os; os._exit(9) #\n%%bash\n!ls ${HOME} {x} \\ \0 é🪐 \u2028",
@@ -243,7 +246,7 @@ def test_the_command_prints_results_and_draws_progress_on_a_terminal(tmp_path):
     cells = [code_cell("a", GIVE), tagged("b", "", "parameters"), code_cell("c", "give('all', [n, s, nan])")]
     path = write_notebook(tmp_path / "[b]a.ipynb", cells, metadata=PYTHON)
     ours, terminal = pty.openpty()
-    command = [BIN / "ganymede", "run", path, "-p", "n=6", "-p", "s=a=b", "-p", "nan=NaN"]
+    command = [BIN / "ganymede", "run", path, "-p", "n=6", "-p", "s=a=b", "-r", "nan", "NaN"]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "xterm"}
     ) as process:
@@ -269,3 +272,88 @@ def test_the_command_fails_unless_the_run_is_ok(tmp_path, code, said):
             process.send_signal(signal.SIGINT)
         out, err = process.communicate()
     assert (process.returncode, out, said in err) == (1, "{}\n", True)
+
+
+def test_a_pair_is_json_or_else_typed_as_papermill_types_it(tmp_path):
+    write_notebook(tmp_path / "a.ipynb", {"a": "select 1"})
+    pairs = {"False": False, '"False"': "False", "false": False, "None": None, "007": 7, "[1]": [1], "x": "x"}
+    flags = [word for n, text in enumerate(pairs) for word in ("-p", f"v{n}={text}")]
+    run(BIN / "ganymede", "run", "a.ipynb", "-k", "sqlite", *flags, cwd=tmp_path)
+    assert repr(list(listed()[0]["params"].values())) == repr(list(pairs.values()))
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["-p", "v", "inf"], "JSON cannot hold"),
+        (["-y", "v: {1: 2}"], "JSON cannot hold"),
+        (["-y", "[1]"], "map names to values"),
+        (["none/out.ipynb"], "a folder that exists"),
+        (["-p", "v=1", "-k", "sqlite"], "cannot write parameters in the kernel's language, 'sql'"),
+        (["--default-kernel", "pyhton"], "the setting default_kernel names it"),
+    ],
+)
+def test_the_command_refuses_what_it_cannot_do_as_papermill_would(tmp_path, flags, said):
+    write_notebook(tmp_path / "a.ipynb", [tagged("a", "", "parameters")])
+    done = subprocess.run([BIN / "ganymede", "run", "a.ipynb", *flags], cwd=tmp_path, capture_output=True)
+    assert (done.returncode != 0, said in done.stderr.decode(), listed()) == (True, True, []), done.stderr
+
+
+def test_a_notebook_that_reads_the_variable_gets_no_cell(client, tmp_path):
+    code = "import json, os; give('seen', list(json.loads(os.environ['GANYMEDE_PARAMS'])))"
+    write_notebook(tmp_path / "a.ipynb", {"a": GIVE, "b": code})
+    accepted = client.json(
+        "POST", "api/runs", {"path": "a.ipynb", "params": {"list": 1, "a-b": 2}}, status=202
+    )
+    assert (finished(client, accepted["id"])["results"], accepted["warnings"]) == (
+        {"seen": ["list", "a-b"]},
+        [],
+    )
+
+
+def test_a_result_is_kept_past_the_output_limit_or_fails_the_run(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(output_writer, "CELL_OUTPUT_LIMIT", 1000)
+    write_notebook(tmp_path / "a.ipynb", {"a": GIVE, "b": "give('n', 1); print('x' * 2000); give('n', n)"})
+    small, large = (submit(client, params={"n": n}) for n in (2, "x" * 2000))
+    assert finished(client, small).items() >= {"status": "ok", "results": {"n": 2}}.items()
+    assert finished(client, large)["error"]["ename"] == "ResultsTooLarge"
+
+
+def test_after_a_kill_the_copy_has_the_cells_that_had_run(tmp_path):
+    endless = "with recursive n(i) as (select 1 union all select i + 1 from n) select max(i) from n"
+    write_notebook(tmp_path / "a.ipynb", {"a": "select 6 * 7 as n", "b": endless, "c": "select 1"})
+    with daemon(cwd=tmp_path) as (process, url), Client(url) as client:
+        run_id = submit(client, kernel="sqlite")
+        eventually(
+            lambda: (
+                '"running"' in client.get(f"api/runs/{run_id}/notebook").text
+                and "42" in str(client.json("GET", f"api/runs/{run_id}/notebook")["cells"][0]["outputs"])
+            )
+        )
+        process.kill()
+    cells = nbformat.reads(run(BIN / "ganymede", "runs", run_id, "--notebook"), 4).cells
+    assert (text_of(cells[0]).split(), cells[2]["metadata"]["papermill"]["status"]) == (
+        ["n", "--", "42"],
+        "pending",
+    )
+
+
+def test_odd_results_and_damaged_records_are_listed(serve, tmp_path, monkeypatch):
+    client = serve(state_dir=tmp_path / "state")
+    content = f'{{"data": {{"{RESULT}": {{"name": "\\ud800", "value": [1e999, 1]}}}}, "metadata": {{}}}}'
+    code = "k = get_ipython().kernel\n"
+    code += f"k.session.send(k.iopub_socket, 'display_data', {content.encode()!r}, k.get_parent())"
+    write_notebook(tmp_path / "a\x1b.ipynb", {"a": code + "; None"})
+    write_notebook(tmp_path / "b.ipynb")
+    ids = [finished(client, submit(client, "a\x1b.ipynb"))["id"]]
+    ids += [finished(client, submit(client, "b.ipynb", kernel="fake"))["id"] for _ in range(3)]
+    with closing(sqlite3.connect(tmp_path / "state/runs/ledger.sqlite3")) as db, db:
+        for run_id, text in zip(ids[1:], ['{"n": NaN}', "{", "[" * 10**5], strict=True):
+            db.execute("UPDATE runs SET results = ? WHERE id = ?", (text, run_id))
+    runs = client.json("GET", "api/runs")["runs"]
+    assert [run["results"] for run in runs] == [{}, {}, {"n": None}, {"\ud800": [None, 1]}]
+    assert runs[0]["error"]["ename"] == "DamagedRecord"
+    assert listed("--state-dir", tmp_path / "state")[3]["results"] == runs[3]["results"]
+    assert "a\\x1b.ipynb" in run(BIN / "ganymede", "runs", "--state-dir", tmp_path / "state")
+    monkeypatch.setattr(ledger, "PAGE_BYTES", 1000)
+    assert client.json("GET", "api/runs") == {"runs": runs[:1], "next": ids[3]}

@@ -1,5 +1,7 @@
 import ast
+import sqlite3
 import threading
+from contextlib import closing
 
 import pytest
 from support.client import content_of, eventually, kind, result
@@ -86,3 +88,26 @@ def test_it_uses_only_the_public_api():
     assert {name for name in imported if name.startswith("ganymede") and "kernels.sqlite" not in name} == {
         "ganymede"
     }
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["'data.db'", '"data.db"', "DATABASE 'da' || cast('ta.db' as text)", "'file:data.db?mode=rw' -- as\n"],
+)
+def test_a_file_is_found_beside_the_notebook(client, tmp_path, monkeypatch, name):
+    client.server.register(SPEC, SqliteHost(client.server))
+    (folder := tmp_path / "su?b %41").mkdir()
+    monkeypatch.chdir(tmp_path)
+    with closing(sqlite3.connect(folder / "data.db")) as db:
+        db.execute("create table t as select 42 as n")
+    kernel = client.attach(client.open_session(f"{folder.name}/q.ipynb", "sqlite")["kernel"]["id"])
+    seen = kernel.run(
+        f"attach {name} as d; attach ':memory:' as m; vacuum d into 'copy.db'; select n from d.t"
+    )
+    assert result(seen).split() == ["n", "--", "42"]
+    assert sorted(
+        path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*") if path.is_file()
+    ) == [
+        f"{folder.name}/copy.db",
+        f"{folder.name}/data.db",
+    ]

@@ -1,5 +1,6 @@
 """The one wiring: the server, the simulation and the tests all start and stop the actors here."""
 
+import os
 from functools import partial
 from typing import Any
 
@@ -55,7 +56,7 @@ def start_actors(
     files = FilesActor(storage, claims.handle, rooms.handle)
     execution = ExecutionActor(author, restore.handle, rooms.handle, storage.work_threads)
     for_runs = task.Services(
-        storage, supervisor.handle, execution.handle, trio.CapacityLimiter(notebook_runs_at_once)
+        storage, supervisor.handle, execution.handle, author.now, trio.CapacityLimiter(notebook_runs_at_once)
     )
     runs = NotebookRunsActor(for_runs, files.handle, author.new_id)
     for actor in (restore, claims, supervisor, sessions, rooms, files, execution, runs):
@@ -86,5 +87,7 @@ async def stop_actors(actors: Actors) -> None:
 
 async def _locate(storage: Storage, place: Place) -> Location:
     root = storage.root
-    cwd = await storage.threads.run(root.nearest_folder, place.folder) if place.folder else root.folder
+    cwd = root.folder / place.folder
+    if place.folder and not os.path.isabs(place.folder):
+        cwd = await storage.threads.run(root.nearest_folder, place.folder)
     return Location(str(cwd), str(root.folder / place.notebook) if place.notebook else None)

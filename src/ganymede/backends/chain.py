@@ -22,7 +22,7 @@ class KernelChain:
         self._default = default.lower() if default else None
         self._specs: dict[str, Kernelspec] = {}
         self._hosts: dict[Kernelspec, Callbacks] = {}
-        self._is_released = False
+        self._is_released = self._has_warned = False
 
     def register(self, spec_json: bytes, host: Callbacks) -> None:
         keys = jsontext.parse_object(spec_json, "the kernel's spec")
@@ -48,13 +48,25 @@ class KernelChain:
 
     async def catalog(self) -> Catalog:
         behind = await self._behind.catalog() if self._behind else Catalog()
-        return evolve(
+        catalog = evolve(
             behind,
             specs={name: spec for name, spec in behind.specs.items() if name not in self._specs}
             | self._specs,
             default=self._default or behind.default or next(iter(self._specs), None),
             problems={name: text for name, text in behind.problems.items() if name not in self._specs},
         )
+        if self._default and self._default not in {*catalog.specs, *catalog.problems} and not catalog.outage:
+            names = ", ".join(catalog.specs) or "none"
+            problem = f"the setting default_kernel names it, and there is no such kernel. There are: {names}."
+            if not self._has_warned:
+                self._has_warned = True
+                logger.warning("The kernel %r cannot be started: %s", self._default, problem)
+            return evolve(catalog, problems={**catalog.problems, self._default: problem})
+        return catalog
+
+    async def check_default(self) -> None:
+        """Listing the kernels logs a default that is not among them."""
+        await self.catalog()
 
     async def find(self, name: str | None) -> Kernelspec:
         registered = self._specs.get((name or self._default or "").lower())

@@ -1,8 +1,8 @@
 import json
 import sys
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 import httpx
@@ -11,53 +11,75 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from ganymede.cli.options import with_config
+from ganymede.cli.run_parameters import TakesParameters, gather
 from ganymede.cli.serve import Daemon, daemon
 from ganymede.config import Config
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
+from ganymede.storage.disk import explained
+from ganymede.storage.ledger import Ledger
 
 POLL_SECS = 0.05
 
 
-@click.command()
+@click.command(cls=TakesParameters)
 @click.argument("notebook", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("output", required=False, type=click.Path(dir_okay=False, writable=True, path_type=Path))
 @click.option(
-    "-p", "--param", "pairs", multiple=True, metavar="NAME=VALUE", help="JSON if it parses, else text."
+    *("-p", "--param", "--parameters", "pairs"),
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="JSON, a number, True, False, None, or else text. -p NAME VALUE is read as papermill reads it.",
 )
-@click.option("--kernel", help="By default, the one that the notebook names.")
+@click.option(
+    "-r", "--parameters_raw", "raw", nargs=2, multiple=True, metavar="NAME TEXT", help="Always text."
+)
+@click.option("-f", "--parameters_file", "files", type=click.File("rb"), multiple=True, help="A YAML file.")
+@click.option("-y", "--parameters_yaml", "texts", multiple=True, help="Parameters as YAML.")
+@click.option("-b", "--parameters_base64", "encoded", multiple=True, help="The same, in base64.")
+@click.option("-k", "--kernel", help="By default, the one that the notebook names.")
+@click.option(
+    "--cwd",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The kernel's folder. By default the notebook's, or with OUTPUT the current one, as in papermill.",
+)
 @click.option("--timeout", type=float, metavar="SECS", help="For the whole run.")
 @with_config(port=0)
 def run(
-    config: Config, notebook: Path, pairs: tuple[str, ...], kernel: str | None, timeout: float | None
+    config: Config,
+    notebook: Path,
+    output: Path | None,
+    kernel: str | None,
+    cwd: Path | None,
+    timeout: float | None,
+    files: Sequence[BinaryIO],
+    **parameters: Any,
 ) -> None:
-    """Run a copy of a notebook on a fresh kernel, record it, and print its results as JSON."""
+    """Run a copy of a notebook on a fresh kernel, record it, and print its results as JSON.
+
+    The executed copy is also written to OUTPUT, if that is given.
+    """
+    params = gather(files=[file.read() for file in files], **parameters)
+    if output and (str(output) == "-" or "{" in str(output) or not output.parent.is_dir()):
+        raise click.BadParameter("it must be a file's path, in a folder that exists", param_hint="OUTPUT")
     location = notebook.resolve()
     path = location.relative_to(config.root_dir) if location.is_relative_to(config.root_dir) else None
     if path is None or any(part.startswith(".") for part in path.parts):
         config, path = evolve(config, root_dir=location.parent), Path(location.name)
-    request = {
-        "path": path.as_posix(),
-        "params": dict(map(_read_pair, pairs)),
-        "kernel": kernel,
-        "timeout": timeout,
-    }
+    if folder := cwd or config.run_dir or (output and Path()):
+        config = evolve(config, run_dir=folder.resolve())
+    request = {"path": path.as_posix(), "params": params, "kernel": kernel, "timeout": timeout}
     with daemon(config, is_listed=False) as running:
         record = _follow(running, config.token, request)
     click.echo(json.dumps(record["results"]))
     if error := record["error"]:
         click.echo("\n".join(error["traceback"]) or f"{error['ename']}: {error['evalue']}", err=True)
     click.echo(f"Run {record['id']}: {record['status']}", err=True)
+    if output:
+        copy = Ledger(config.state_dir, None).copy(record["id"])
+        with explained(f"write {output}"):
+            output.write_bytes(copy)
     sys.exit(record["status"] != "ok")
-
-
-def _read_pair(pair: str) -> tuple[str, Any]:
-    name, equals, text = pair.partition("=")
-    if not (name and equals):
-        raise click.BadParameter(f"{pair!r} is not NAME=VALUE", param_hint="-p")
-    with suppress(ValueError, RecursionError):
-        jsontext.dump(value := json.loads(text))  # This refuses NaN and Infinity, which are not JSON.
-        return name, value
-    return name, text
 
 
 def _follow(running: Daemon, token: str, request: Json) -> Json:
@@ -76,7 +98,10 @@ def _follow(running: Daemon, token: str, request: Json) -> Json:
             *columns, console=console, disable=not console.is_terminal, redirect_stdout=False
         ) as progress,
     ):
-        address += "/" + _answer(client.post(address, content=jsontext.dump(request)))["id"]
+        accepted = _answer(client.post(address, content=jsontext.dump(request)))
+        address += "/" + accepted["id"]
+        for warning in accepted["warnings"]:
+            click.echo(f"Warning: {warning}", err=True)
         task = progress.add_task(request["path"], total=None)
         while (record := _answer(client.get(address)))["status"] in ("queued", "running"):
             if counts := record.get("progress"):

@@ -60,8 +60,9 @@ def _act(
             box=None,
         )
         for run in page["runs"]:
+            path = run["path"] if run["path"].isprintable() else ascii(run["path"])
             table.add_row(
-                run["id"], run["created"][:16].replace("T", " "), run["status"], run["kernel"], run["path"]
+                run["id"], run["created"][:16].replace("T", " "), run["status"], run["kernel"], path
             )
         console = Console(markup=False, emoji=False, highlight=False)
         (console if console.is_terminal else Console(markup=False, emoji=False, width=10_000)).print(table)

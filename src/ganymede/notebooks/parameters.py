@@ -1,18 +1,23 @@
-"""A notebook as a program: how parameters go in, and how results come out."""
+"""How parameters go into a notebook that is run as a program: by papermill's rules."""
 
 import json
-import keyword
+import re
+
+from attrs import frozen
 
 from ganymede.errors import BadInput, TooLarge
 from ganymede.notebooks import ipynb, marks
+from ganymede.notebooks.assignments import LANGUAGES
 from ganymede.protocol.jsontext import Json
 
+VARIABLE = "GANYMEDE_PARAMS"
 PARAMS_LIMIT = 100_000  # Linux allows an environment variable 128 KiB.
 
-_VALUE_KEYS = {
-    "application/vnd.ganymede.result+json": "value",
-    "application/scrapbook.scrap.json+json": "data",
-}
+
+@frozen
+class Prepared:
+    notebook: Json
+    warnings: list[str]
 
 
 def as_variable(params: Json) -> str:
@@ -21,52 +26,57 @@ def as_variable(params: Json) -> str:
     return text
 
 
-def prepare(notebook: Json, params: Json, language: str) -> Json:
-    """A copy with no outputs and, as papermill does it, a Python cell that sets the parameters."""
-    cells: list[Json] = [
-        marks.unmarked(cell)
-        | ({"outputs": [], "execution_count": None} if cell["cell_type"] == "code" else {})
-        for cell in notebook["cells"]
-    ]
-    injected, defaults = (
-        next(iter(_positions(cells, tag)), None) for tag in ("injected-parameters", "parameters")
-    )
-    if params and language.lower() == "python":
-        if injected is not None:
-            cells[injected] = _parameters_cell(params)
-        elif defaults is not None:
-            cells.insert(defaults + 1, _parameters_cell(params))
-    return ipynb.with_ids(notebook | {"cells": cells})
+def prepare(notebook: Json, params: Json, language: str) -> Prepared:
+    """A copy with nothing left of earlier runs, and with a cell that sets the parameters."""
+    cells = [_unrun(cell) for cell in notebook["cells"] if not _has_tag(cell, "papermill-error-cell-tag")]
+    warnings = _inject(cells, params, language) if params else []
+    metadata = {key: value for key, value in notebook["metadata"].items() if key != "widgets"}
+    metadata["papermill"] = {"default_parameters": {}, "environment_variables": {}, "parameters": params}
+    return Prepared(ipynb.with_ids(notebook | {"cells": cells, "metadata": metadata}), warnings)
 
 
 def tagged(notebook: Json, tag: str) -> frozenset[str]:
-    return frozenset(notebook["cells"][position]["id"] for position in _positions(notebook["cells"], tag))
+    return frozenset(cell["id"] for cell in notebook["cells"] if _has_tag(cell, tag))
 
 
-def results_of(notebook: Json) -> Json:
-    """The last value given to a name wins."""
-    results = {}
-    for output in (
-        output for cell in notebook["cells"] if cell["cell_type"] == "code" for output in cell["outputs"]
-    ):
-        for mime_type, key in _VALUE_KEYS.items():
-            result = output.get("data", {}).get(mime_type)
-            if isinstance(result, dict) and isinstance(result.get("name"), str) and key in result:
-                results[result["name"]] = result[key]
-    return results
+def _has_tag(cell: Json, tag: str) -> bool:
+    return isinstance(tags := cell["metadata"].get("tags"), list) and tag in tags
 
 
-def _positions(cells: list[Json], tag: str) -> list[int]:
-    tags = (cell["metadata"].get("tags") for cell in cells)
-    return [position for position, found in enumerate(tags) if isinstance(found, list) and tag in found]
+def _unrun(cell: Json) -> Json:
+    cell = marks.unmarked(cell)
+    cell["metadata"].pop("papermill", None)
+    return cell | ({"outputs": [], "execution_count": None} if cell["cell_type"] == "code" else {})
 
 
-def _parameters_cell(params: Json) -> Json:
-    for name in params:
-        if not name.isidentifier() or keyword.iskeyword(name):
-            raise BadInput(f"The parameter {name!r} is not a name that Python can assign to.")
-    # The repr of a JSON value is a literal, on one line.
-    source = "# Parameters\n" + "".join(f"{name} = {value!r}\n" for name, value in params.items())
-    return ipynb.new_cell("injected-parameters", "code", source) | {
-        "metadata": {"tags": ["injected-parameters"]}
-    }
+def _inject(cells: list[Json], params: Json, language_name: str) -> list[str]:
+    injected, defaults = (
+        next((position for position, cell in enumerate(cells) if _has_tag(cell, tag)), None)
+        for tag in ("injected-parameters", "parameters")
+    )
+    is_tagged = injected is not None or defaults is not None
+    if not is_tagged and any(cell["cell_type"] == "code" and VARIABLE in cell["source"] for cell in cells):
+        return []  # It takes them as data, and a variable named `id` or `list` would only harm it.
+    language = LANGUAGES.get(language_name.lower())
+    if is_tagged and not language:
+        raise BadInput(
+            f"The notebook has a cell tagged `parameters`, and Ganymede cannot write parameters in the"
+            f" kernel's language, {language_name!r}. Remove the tag, and read them from {VARIABLE}."
+        )
+    assigned = {name: value for name, value in params.items() if language and language.is_name(name)}
+    left_out = [name for name in params if name not in assigned]
+    if is_tagged and left_out:
+        raise BadInput(f"The parameter {left_out[0]!r} is not a name that {language_name} can assign to.")
+    declared = set() if defaults is None else set(re.findall(r"#.*|\w+", cells[defaults]["source"]))
+    if language and assigned:
+        cell = ipynb.new_cell("injected-parameters", "code", language.cell_source(assigned))
+        cell["metadata"]["tags"] = ["injected-parameters"]
+        if injected is not None:
+            cells[injected] = cell
+        else:
+            cells.insert(0 if defaults is None else defaults + 1, cell)
+    return [
+        f"No cell tagged `parameters` has {name!r}, so the notebook may ignore it or set it again."
+        for name in assigned
+        if not declared.issuperset(re.findall(r"\w+", name))
+    ] + [f"The parameter {name!r} is set only in {VARIABLE}." for name in left_out]

@@ -34,7 +34,8 @@ def _finite_or_null(literal: str) -> float | None:
 
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
-_decode = json.JSONDecoder(parse_constant=_finite_or_null, parse_float=_finite_or_null).decode
+decode = json.JSONDecoder(parse_constant=_finite_or_null, parse_float=_finite_or_null).decode
+"""For text that has been vetted. Even that may hold 1e999, which could not be written back."""
 _scan_strictly = json.JSONDecoder(parse_constant=_refuse_constant).raw_decode
 
 
@@ -47,7 +48,7 @@ def parse(data: bytes | str, what: str) -> Any:
     """Bytes that are not UTF-8 become U+FFFD, and numbers that are not finite become null."""
     text = data if isinstance(data, str) else data.decode("utf-8-sig", "replace")
     try:
-        value = _decode(text)
+        value = decode(text)
     except RecursionError:
         raise _too_deep(what) from None
     except ValueError as error:

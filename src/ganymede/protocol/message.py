@@ -41,7 +41,7 @@ class Message(NamedTuple):
     size: int
 
     def read_content(self) -> Json:
-        content: Json = json.loads(self.content.decode())
+        content: Json = jsontext.decode(self.content.decode())
         return content
 
     def read_parent_header(self) -> Json:

@@ -14,6 +14,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ganymede.errors import Conflict, Fault, NoSpace, NotFound
+from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import timestamp
 from ganymede.storage.disk import HeldFile, explained
@@ -21,6 +22,7 @@ from ganymede.storage.os_disk import OsDisk
 
 FORMAT = 1
 LOCK_WAIT_SECS = 30
+PAGE_BYTES = 16 * 2**20
 
 SCHEMA = (
     """CREATE TABLE runs (
@@ -46,6 +48,7 @@ SCHEMA = (
     f"PRAGMA user_version = {FORMAT}",
 )
 
+_JSON_COLUMNS = ("params", "results", "error")
 _UNDER = "substr(location, 1, length(:prefix)) = :prefix"
 
 
@@ -54,7 +57,7 @@ class Ledger:
 
     def __init__(self, state_dir: Path, root: Path | None) -> None:
         self._folder = state_dir / "runs"
-        self._prefix = "" if root is None else os.path.join(root, "")
+        self._prefix = "" if root is None else _storable(os.path.join(root, ""))
         self._owner = secrets.token_hex(8)
         self._lock: HeldFile | None = None
         self._disk = OsDisk()
@@ -69,7 +72,7 @@ class Ledger:
                 " VALUES (?, ?, ?, ?, 'queued', ?, ?, ?)",
                 (
                     run_id,
-                    self._prefix + path,
+                    _storable(self._prefix + path),
                     source_sha256,
                     kernel,
                     json.dumps(params),
@@ -82,6 +85,11 @@ class Ledger:
     def start(self, run_id: str) -> None:
         with self._open() as db:
             db.execute("UPDATE runs SET status = 'running', started = ? WHERE id = ?", (time.time(), run_id))
+
+    def update(self, run_id: str, results: Json, copy: bytes) -> None:
+        with self._open() as db:
+            db.execute("UPDATE runs SET results = ? WHERE id = ?", (json.dumps(results), run_id))
+            db.execute("UPDATE copies SET notebook = ? WHERE id = ?", (copy, run_id))
 
     def end(self, run_id: str, status: str, results: Json, error: Json | None, copy: bytes | None) -> None:
         with self._open() as db:
@@ -102,15 +110,17 @@ class Ledger:
             return bytes(db.execute("SELECT notebook FROM copies WHERE id = ?", (run_id,)).fetchone()[0])
 
     def page(self, limit: int, before: str | None = None) -> Json:
-        """Newest first. `next` is the `before` of the following page."""
+        """Newest first. `next` is the `before` of the following page. Large records make a page shorter."""
+        runs, size = list[Json](), 0
         with self._open() as db:
             end = self._row(db, before)["seq"] if before else 2**62
             query = f"SELECT * FROM runs WHERE seq < :end AND {_UNDER} ORDER BY seq DESC LIMIT :limit"
-            rows = db.execute(query, {"end": end, "prefix": self._prefix, "limit": limit + 1}).fetchall()
-        return {
-            "runs": [self._model(row) for row in rows[:limit]],
-            "next": rows[limit - 1]["id"] if rows[limit:] else None,
-        }
+            for row in db.execute(query, {"end": end, "prefix": self._prefix, "limit": limit + 1}):
+                if len(runs) == limit or size > PAGE_BYTES:
+                    return {"runs": runs, "next": runs[-1]["id"]}
+                runs.append(self._model(row))
+                size += sum(len(row[key]) for key in _JSON_COLUMNS)
+        return {"runs": runs, "next": None}
 
     def prune(self, older_than_secs: float) -> int:
         with self._open() as db:
@@ -133,6 +143,7 @@ class Ledger:
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 with closing(sqlite3.connect(self.path, LOCK_WAIT_SECS)) as db, db:
                     db.row_factory = sqlite3.Row
+                    db.text_factory = lambda data: data.decode("utf-8", "replace")
                     db.execute("PRAGMA foreign_keys = ON")
                     self._check_format(db)
                     self._mark_interrupted(db)
@@ -168,7 +179,9 @@ class Ledger:
 
     def _row(self, db: sqlite3.Connection, run_id: str) -> sqlite3.Row:
         query = f"SELECT * FROM runs WHERE id = :id AND {_UNDER}"
-        row: sqlite3.Row | None = db.execute(query, {"id": run_id, "prefix": self._prefix}).fetchone()
+        row: sqlite3.Row | None = db.execute(
+            query, {"id": _storable(run_id), "prefix": self._prefix}
+        ).fetchone()
         if row is None:
             raise NotFound(f"Run does not exist: {run_id}")
         return row
@@ -178,6 +191,19 @@ class Ledger:
             "id": row["id"],
             "path": row["location"].removeprefix(self._prefix),
             **{key: row[key] for key in ("status", "kernel", "source_sha256")},
-            **{key: json.loads(row[key]) for key in ("params", "results", "error")},
+            **_json_columns(row),
             **{key: row[key] and timestamp(row[key]) for key in ("created", "started", "ended")},
         }
+
+
+def _storable(name: str) -> str:
+    """A file's name need not be UTF-8, and SQLite's text must be."""
+    return name.encode("utf-8", "backslashreplace").decode()
+
+
+def _json_columns(row: sqlite3.Row) -> Json:
+    try:
+        return {key: jsontext.decode(row[key]) for key in _JSON_COLUMNS}
+    except (TypeError, ValueError, RecursionError) as error:
+        damage = {"ename": "DamagedRecord", "evalue": f"This record cannot be read: {error}", "traceback": []}
+        return {"params": {}, "results": {}, "error": damage}

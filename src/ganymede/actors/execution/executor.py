@@ -219,6 +219,8 @@ class Executor:
             self._writer.edit(target.notebook, SetCount(target.cell_id, count))
         self._take_payloads(job, target, reply.get("payload"))
         for update in self._widgets.take_updates():
+            if job.order.widgets:
+                job.order.widgets.follow(update, ())
             await self._kernel.submit(
                 self._name, self._author.write("shell", "comm_msg", update, session=self._name)
             )
@@ -363,6 +365,8 @@ class Executor:
             self._writer.update_display(message.read_content())
         elif msg_type.startswith("comm_"):
             self._widgets.notice(message)
+            if self._jobs and (saved := self._jobs[0].order.widgets):
+                saved.follow(message.read_content(), message.buffers)
         elif execution:
             await self._hear_progress(self._jobs[0], execution, message)
         elif msg_type == "status" and message.read_content().get("execution_state") == "starting":

@@ -12,6 +12,7 @@ from ganymede.actors.kernel.handle import KernelHandle
 from ganymede.actors.rooms.handle import FileId
 from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.notebooks.cells import CodeCell
+from ganymede.notebooks.widget_state import WidgetState
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Message
 
@@ -31,6 +32,8 @@ class Order:
     allow_stdin: bool = True
     tolerated: frozenset[str] = frozenset()
     """Cells whose errors do not stop the rest."""
+    widgets: WidgetState | None = None
+    """Is kept up to date while the job runs."""
 
 
 @frozen

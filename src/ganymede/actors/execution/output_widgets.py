@@ -41,6 +41,12 @@ class OutputWidgets:
             return
         if comm.msg_type == "comm_close":
             del self._widgets[comm_id]
+        if (
+            isinstance(data, dict)
+            and data.get("method") != "echo_update"
+            and isinstance(state.get("outputs"), list)
+        ):
+            widget.area, widget.outputs = OutputArea(), PlainOutputs(state["outputs"])
         if "msg_id" in state or comm.msg_type == "comm_close":
             self._capturing.pop(widget, None)
             if isinstance(state.get("msg_id"), str) and state["msg_id"]:

@@ -17,6 +17,7 @@ from ganymede.notebooks.edits import (
     UpdateDisplay,
 )
 from ganymede.notebooks.outputs import display_id_of
+from ganymede.notebooks.results import has_result
 from ganymede.protocol.jsontext import Json
 
 CELL_OUTPUT_LIMIT = 128 * 2**20
@@ -31,6 +32,7 @@ class Target:
     cell_id: str
     has_begun: bool = False
     size: int = 0
+    results_size: int = 0
     displays: dict[str, None] = Factory(dict)
 
     @property
@@ -99,8 +101,19 @@ class OutputWriter:
 
     def add(self, target: Target, msg_type: str, content: Json, size: int) -> None:
         was_full = target.size > CELL_OUTPUT_LIMIT
-        target.size = 0 if msg_type == "clear_output" else target.size + size
-        if target.size > CELL_OUTPUT_LIMIT and msg_type != "error":
+        target.size += size
+        if msg_type == "clear_output":
+            target.size = target.results_size = 0
+        if has_result(content):
+            # To drop one in silence would leave an earlier value standing.
+            target.size -= size
+            target.results_size += size
+            if target.results_size > CELL_OUTPUT_LIMIT:
+                if target.results_size - size > CELL_OUTPUT_LIMIT:
+                    return
+                said = f"This cell's results are over {CELL_OUTPUT_LIMIT >> 20} MiB. Write them to a file."
+                msg_type, content = "error", {"ename": "ResultsTooLarge", "evalue": said, "traceback": [said]}
+        elif target.size > CELL_OUTPUT_LIMIT and msg_type != "error":
             if was_full:
                 return
             notice = (

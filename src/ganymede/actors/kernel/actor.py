@@ -470,7 +470,8 @@ class KernelActor:
 
     def _snapshot(self) -> m.KernelSnapshot:
         ready_secs = self._task.ready_secs if self._task else None
-        capabilities = (self._own_requests.kernel_info or {}).get("capabilities")
+        info = self._own_requests.kernel_info or {}
+        capabilities, language_info = info.get("capabilities"), info.get("language_info")
         return m.KernelSnapshot(
             id=self._id,
             name=self._spec.name,
@@ -481,6 +482,7 @@ class KernelActor:
             epoch=self._relay.epoch,
             tally=self._tally if ready_secs is None else policy.credit(self._tally, ready_secs),
             capabilities=capabilities if isinstance(capabilities, dict) else {},
+            language_info=language_info if isinstance(language_info, dict) else {},
             connections=self._clients.connections,
             last_activity=self._last_activity,
             notebook=self._reporter.notebook,

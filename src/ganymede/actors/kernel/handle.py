@@ -23,7 +23,10 @@ from ganymede.seams import Dropped, Ending, Run, Transport
 
 @frozen
 class Place:
-    """Where a kernel works. Paths are relative to root_dir, with forward slashes."""
+    """Where a kernel works. Paths are relative to root_dir, with forward slashes.
+
+    A `folder` that comes from the settings is absolute.
+    """
 
     folder: str = ""
     notebook: str | None = None
@@ -43,6 +46,7 @@ class KernelSnapshot:
     """Raised by each interrupt, and by the end of each ready run."""
     tally: Tally
     capabilities: Json
+    language_info: Json
     connections: int
     last_activity: float
     notebook: str | None

@@ -104,24 +104,23 @@ class NotebookRunsActor:
         finally:
             await self._mailbox.tell(_Ended(run.id))
 
-    async def _submit(self, mail: h.Submit) -> str:
+    async def _submit(self, mail: h.Submit) -> Json:
         storage, path, params = self._services.storage, mail.path, mail.params
         env = {
-            "GANYMEDE_PARAMS": parameters.as_variable(params),
+            parameters.VARIABLE: parameters.as_variable(params),
             "JPY_SESSION_NAME": str(storage.root.folder / path),
         }
         data = await self._files.ask(ReadBytes(path))
         notebook, digest = await storage.work_threads.run(lambda: (ipynb.parse(data, path), digest_of(data)))
         spec = await self._services.kernels.specs.find(mail.kernel_name or _kernel_named_in(notebook))
-        copy = await storage.work_threads.run(
-            lambda: serialize(parameters.prepare(notebook, params, spec.language))
-        )
+        prepared = await storage.work_threads.run(parameters.prepare, notebook, params, spec.language)
+        copy = await storage.work_threads.run(serialize, prepared.notebook)
         run_id = self._new_id()
         await self._services.in_ledger(self._ledger.add, run_id, path, digest, spec.name, params, copy)
         # The kernel is not the notebook's own, so that its end leaves that notebook's Restore plan alone.
-        place = Place(posixpath.dirname(path), env=env)
+        place = Place(str(mail.folder or posixpath.dirname(path)), env=env)
         await self._mailbox.ask(_Recorded(run_id, spec, place, mail.timeout or math.inf))
-        return run_id
+        return {"id": run_id, "warnings": prepared.warnings}
 
     async def _find(self, run_id: str) -> Json:
         model = await self._services.in_ledger(self._ledger.find, run_id)

@@ -1,5 +1,6 @@
 """What can be said to the actor that runs whole notebooks as programs."""
 
+from pathlib import Path
 from typing import Any, TypeVar
 
 from attrs import frozen
@@ -11,13 +12,15 @@ T = TypeVar("T")
 
 
 @mail_class
-class Submit(Ask[str]):
-    """Answered with its id once it is recorded. It runs the notebook as it is now, however long it waits."""
+class Submit(Ask[Json]):
+    """Answered with `id` and `warnings` once it is recorded. It runs the notebook as it is now."""
 
     path: str
     params: Json
     kernel_name: str | None
     timeout: float | None
+    folder: Path | None = None
+    """Where the kernel works, if not beside the notebook."""
 
 
 @mail_class

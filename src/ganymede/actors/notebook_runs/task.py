@@ -13,13 +13,13 @@ from ganymede.actors.execution.handle import (
     JobSnapshot,
     Order,
     RunOrder,
-    ScratchNotebook,
 )
 from ganymede.actors.kernel.handle import KernelHandle, Place, Reason
+from ganymede.actors.notebook_runs.copy import RunCopy
 from ganymede.actors.runtime.spawn import contain
 from ganymede.actors.supervisor.handle import Kernels
 from ganymede.errors import NotFound, Refusal
-from ganymede.notebooks import ipynb, parameters
+from ganymede.notebooks import ipynb, parameters, results
 from ganymede.notebooks.cells import code_cells
 from ganymede.notebooks.encoding import Encoder
 from ganymede.protocol.jsontext import Json
@@ -28,12 +28,16 @@ from ganymede.storage.storage import Storage
 
 T = TypeVar("T")
 
+RECORD_AFTER_SECS = 0.1
+RESTS_PER_RECORD = 9
+
 
 @frozen
 class Services:
     storage: Storage
     kernels: Kernels
     execution: Execution
+    now: Callable[[], float]
     slots: trio.CapacityLimiter
     _ledger_turn: trio.Lock = Factory(trio.Lock)
 
@@ -88,33 +92,52 @@ class NotebookRun:
             await in_ledger(self._ledger.start, self.id)
             copy = await in_ledger(self._ledger.copy, self.id)
             content = ipynb.with_ids(await threads.run(ipynb.parse, copy, "The copy"))
-            notebook, skipped = ScratchNotebook(content), parameters.tagged(content, "skip-execution")
+            skipped, tolerated = (
+                parameters.tagged(content, tag) for tag in ("skip-execution", "raises-exception")
+            )
             cells = [
                 cell
                 for cell in code_cells(content["cells"])
                 if cell.source.strip() and cell.id not in skipped
             ]
-            order = Order(
-                notebook, cells, allow_stdin=False, tolerated=parameters.tagged(content, "raises-exception")
-            )
+            notebook = RunCopy(content, self._services.now)
+            order = Order(notebook, cells, allow_stdin=False, tolerated=tolerated, widgets=notebook.widgets)
             job = self.job = await self._services.execution.ask(RunOrder(kernel, order))
-            with trio.move_on_after(0 if self._cut_short_as else self._timeout) as self._scope:
-                await job.wait()
-            status, error = self._outcome(job.snapshot(), kernel)
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._record_as_it_goes, notebook, kernel)
+                with trio.move_on_after(0 if self._cut_short_as else self._timeout) as self._scope:
+                    await job.wait()
+                status, error = self._outcome(job.snapshot(), kernel)
+                nursery.cancel_scope.cancel()
+            language_info = kernel.snapshot().language_info
             if not job.snapshot().has_ended:
                 with suppress(NotFound):
                     await kernel.interrupt()
             await kernel.begin_shutdown()
             await job.wait()
-            executed = notebook.content()
-            copy = await threads.run(serialize, executed)
-            await in_ledger(self._ledger.end, self.id, status, parameters.results_of(executed), error, copy)
+            if status == "ok" and (error := results.first_error(notebook.content(), tolerated)):
+                status = "error"
+            executed = notebook.record(language_info, status == "ok", (error or {}).get("cell"))
+            copy, found = await threads.run(_copy_and_results, executed)
+            await in_ledger(self._ledger.end, self.id, status, found, error, copy)
         finally:
             await kernel.shut_down()
 
+    async def _record_as_it_goes(self, notebook: RunCopy, kernel: KernelHandle) -> None:
+        """So that a kill leaves what had run. A large copy is written less often, as it is written whole."""
+        took = 0.0
+        while True:
+            await notebook.changed.wait()
+            await trio.sleep(max(RECORD_AFTER_SECS, took * RESTS_PER_RECORD))
+            began, executed = trio.current_time(), notebook.record(kernel.snapshot().language_info)
+            copy, found = await self._services.storage.work_threads.run(_copy_and_results, executed)
+            with suppress(Refusal):  # The write at the end reports a ledger that stays out of use.
+                await self._services.in_ledger(self._ledger.update, self.id, found, copy)
+            took = trio.current_time() - began
+
     def _outcome(self, job: JobSnapshot, kernel: KernelHandle) -> tuple[str, Json | None]:
         seen = kernel.snapshot()
-        if job.status == "ok":
+        if job.status == "ok" or (job.error and results.is_clean_exit(job.error)):
             return "ok", None
         if self._cut_short_as:
             return self._cut_short_as, None
@@ -129,6 +152,10 @@ class NotebookRun:
 
 def serialize(notebook: Json) -> bytes:
     return Encoder(drops_ids=True).file_bytes(notebook)
+
+
+def _copy_and_results(notebook: Json) -> tuple[bytes, Json]:
+    return serialize(notebook), results.results_of(notebook)
 
 
 def _error(name: str, text: str) -> Json:

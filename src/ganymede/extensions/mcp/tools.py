@@ -240,7 +240,8 @@ class Tools:
     ) -> str:
         """Runs a copy of a notebook from the top on a fresh kernel, with parameters. Gives its results."""
         run = await self._api.call("POST", "runs", {"path": path, "params": params, "kernel": kernel})
-        return await self.wait_for_run(run["id"], timeout_secs)
+        warnings = "".join(f"Warning: {warning}\n" for warning in run["warnings"])
+        return warnings + await self.wait_for_run(run["id"], timeout_secs)
 
     async def wait_for_run(self, run_id: str, timeout_secs: float = 30, offset: int = 0) -> str:
         """Waits some more for a run that was still queued or running. `offset` reads on in a long record."""

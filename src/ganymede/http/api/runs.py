@@ -24,10 +24,10 @@ async def submit(context: Context, request: Request) -> Response:
         api_path(jsontext.required(body, "path", str)),
         jsontext.optional(body, "params", dict) or {},
     )
-    run_id = await context.actors.notebook_runs.ask(
-        runs.Submit(path, params, jsontext.optional(body, "kernel", str), timeout)
+    accepted = await context.actors.notebook_runs.ask(
+        runs.Submit(path, params, jsontext.optional(body, "kernel", str), timeout, context.config.run_dir)
     )
-    return json_response({"id": run_id}, 202, {"location": f"{context.config.base_url}api/runs/{run_id}"})
+    return json_response(accepted, 202, {"location": f"{context.config.base_url}api/runs/{accepted['id']}"})
 
 
 @routes.on("GET", "/api/runs")

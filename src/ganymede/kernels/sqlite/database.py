@@ -5,8 +5,10 @@ import html
 import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
+from ganymede.kernels.sqlite import file_names
 from ganymede.kernels.sqlite.counters import Counters
 
 ROWS_SHOWN = 1000
@@ -26,6 +28,7 @@ _QUOTED_OR_SEMICOLON = re.compile(rf"""'[^']*'?|"[^"]*"?|`[^`]*`?|\[[^\]]*\]?|{_
 _NOTHING = re.compile(rf"(?>\s|;|{_COMMENT})*+", re.DOTALL)
 _WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 _ROW_VERBS = ("insert", "replace", "update", "delete")
+_FILE_VERBS = ("attach", "vacuum")
 _WORD = re.compile(r"(?!replace\s*\()\b\w+", re.IGNORECASE)  # replace() is a function.
 _WRITE_HEAD = re.compile(
     rf"""{_NOTHING.pattern} (?:
@@ -39,9 +42,10 @@ _WRITE_HEAD = re.compile(
 
 
 class Database:
-    def __init__(self, is_interrupted: Callable[[], bool]) -> None:
+    def __init__(self, folder: str, is_interrupted: Callable[[], bool]) -> None:
         self._is_interrupted = is_interrupted
-        self._connection = sqlite3.connect(":memory:", isolation_level=None)
+        self._connection = sqlite3.connect(":memory:", isolation_level=None, uri=True)
+        self._connection.create_function(file_names.FUNCTION, 1, partial(file_names.in_folder, folder))
         self._connection.text_factory = lambda data: data.decode("utf-8", "replace")
         self._connection.set_progress_handler(is_interrupted, STEPS_BETWEEN_CHECKS)
         self._files_met: dict[str, int] = {}
@@ -69,7 +73,8 @@ class Database:
             verb = _verb_of(statement)
             # A replayed query may go on, since the Restore reports that its output differs.
             with self._counters.watching(allows_unknown=is_restoring and verb == "select"):
-                cursor = (self._execute_again if is_restoring else self._connection.execute)(statement)
+                execute = self._execute_again if is_restoring else self._connection.execute
+                cursor = execute(file_names.anchored(statement) if verb in _FILE_VERBS else statement)
                 rows = cursor.fetchmany(ROWS_SHOWN + 1) if cursor else []
             if cursor is None:
                 self._skip(statement, verb)

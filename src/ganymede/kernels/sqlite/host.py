@@ -52,7 +52,7 @@ class SqliteHost:
         self._runs: dict[str, Run] = {}
 
     def start(self, kernel_id: str, launch: Json) -> None:
-        self._runs[kernel_id] = Run(self._server, launch["run_id"])
+        self._runs[kernel_id] = Run(self._server, launch["run_id"], launch["cwd"])
 
     def send(self, kernel_id: str, channel: str, message: Json) -> None:
         self._runs[kernel_id].accept(channel, message)
@@ -64,8 +64,9 @@ class SqliteHost:
 class Run:
     """Requests are numbered as they come, so an interrupt or an error reaches only those before it."""
 
-    def __init__(self, server: ganymede.Server, run_id: str) -> None:
+    def __init__(self, server: ganymede.Server, run_id: str, folder: str) -> None:
         self._server = server
+        self._folder = folder
         self._run_id = run_id  # Not the kernel's id: nothing said late can then reach the next run.
         self._requests = queue.SimpleQueue[tuple[int, str, Json] | None]()
         self._accepted = self._current = self._interrupted_through = self._aborted_through = 0
@@ -86,7 +87,7 @@ class Run:
     def _work(self) -> None:
         try:
             with Database(
-                is_interrupted=lambda: self._current <= self._interrupted_through
+                self._folder, is_interrupted=lambda: self._current <= self._interrupted_through
             ) as self._database:
                 while request := self._requests.get():
                     self._current, channel, message = request
