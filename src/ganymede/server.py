@@ -11,6 +11,7 @@ import trio
 from attrs import frozen
 
 from ganymede import extensions
+from ganymede.actors.runtime import memory
 from ganymede.actors.runtime.spawn import spawn
 from ganymede.actors.runtime.threads import RealThreads
 from ganymede.actors.system import start_actors, stop_actors
@@ -21,11 +22,13 @@ from ganymede.backends.local.kernels import LocalKernels
 from ganymede.config import Config, user_name
 from ganymede.http.app import build_app
 from ganymede.http.context import Context
+from ganymede.http.transport import sigpipe
 from ganymede.http.transport.listener import Listener, bind
 from ganymede.protocol.message import Author
 from ganymede.storage.database import SqliteFile
 from ganymede.storage.ledger import Ledger
 from ganymede.storage.os_disk import OsDisk
+from ganymede.storage.rewrites import Rewrites
 from ganymede.storage.root import Root
 from ganymede.storage.storage import Storage
 from ganymede.storage.store import Store
@@ -49,6 +52,7 @@ async def open_server(
 ) -> AsyncIterator[Running]:
     """Listens inside the block, with `kernels` registered from the first request. Leaving stops it."""
     author = Author(lambda: str(uuid.uuid4()), time.time)
+    sigpipe.silence_outgoing()
     async with AsyncExitStack() as stack:
         socket = stack.enter_context(bind(config))
         others = _other_kernels(config, author)
@@ -77,6 +81,7 @@ async def open_server(
             if config.default_kernel and kernels:  # Otherwise the app has yet to register its own.
                 spawn(nursery, "The check of default_kernel", registered.check_default)
             listener = Listener(socket, build_app(context, extended))
+            spawn(nursery, "The return of memory", memory.give_back, restarts=True)
             spawn(nursery, "The app's inbox", inbox.watch, restarts=True)
             spawn(nursery, "The listener", listener.serve_connections)
             spawn(nursery, "The listener", listener.accept, restarts=True)
@@ -90,12 +95,14 @@ async def open_server(
 @contextmanager
 def _storage(config: Config, author: Author) -> Iterator[Storage]:
     disk = OsDisk()
-    store = Store(SqliteFile(config.state_dir, config.root_dir), disk, author.new_id(), author.now)
+    database = SqliteFile(config.state_dir, config.root_dir)
+    store = Store(database, disk, author.new_id(), author.now)
+    rewrites = Rewrites(database, disk, config.root_dir)
+    rewrites.recover()
     with closing(store), closing(Ledger(config.state_dir, config.root_dir)) as ledger:
         threads = map(RealThreads, (DISK_THREADS, STORE_THREADS, WORK_THREADS))
-        yield Storage(
-            Root(config.root_dir, disk), store, JupyterNotary(), ledger, config.state_dir / "rooms", *threads
-        )
+        root, state_dir = Root(config.root_dir, disk, rewrites), config.state_dir
+        yield Storage(root, store, JupyterNotary(), ledger, state_dir, state_dir / "rooms", *threads)
 
 
 def _other_kernels(config: Config, author: Author) -> "GatewayKernels | LocalKernels | None":

@@ -1,20 +1,27 @@
 """The MCP tools, through the SDK's own client."""
 
 import base64
+import io
 import json
 import os
+import random
+import subprocess
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import httpx
 import mcp
 import nbformat
+import PIL.Image
 import pytest
+import trio
 from support.client import Client, content_of, eventually
-from support.notebooks import RoomClient, text_of, write_notebook
+from support.notebooks import RoomClient, code_cell, text_of, write_notebook
 from support.programs import BIN, daemon
 from support.restoring import Worker
 
+from ganymede.extensions.mcp.outputs import output_text
 from ganymede.kernels.sqlite import SPEC, SqliteHost
 
 
@@ -35,8 +42,8 @@ class Agent:
 
 
 @asynccontextmanager
-async def over_http(client):
-    async with mcp.Client(f"{client.base_url}mcp?token={client.token}") as session:
+async def over_http(client, **options):
+    async with mcp.Client(f"{client.base_url}mcp?token={client.token}", **options) as session:
         yield Agent(session)
 
 
@@ -181,3 +188,80 @@ async def test_an_agent_reads_a_long_plan_skips_what_is_gone_and_goes_on_after_a
         assert (stopped["status"], stopped["stopped_at"]) == ("error", 103)
         (differing,) = (await agent.call("run_restore", from_step=103, skip=[103], **here))["differs"]
         assert (differing["id"], differing["new_output"].split()[-1]) == (count, "100")
+
+
+@pytest.mark.parametrize(
+    ("data", "text"),
+    [
+        (
+            {
+                "text/plain": "<IPython.core.display.HTML object>",
+                "text/html": "<style>p {}</style><h1>Sales &amp;\n costs</h1><script>no()</script><table><tr>"
+                "<th>a</th><td>1</td></tr></table><pre>x\n  y</pre><img alt=map src='data:,'>",
+            },
+            "Sales & costs\na | 1\nx\n  y\n[img map]",
+        ),
+        ({"text/plain": "   a\n0  1\n1  2", "text/html": "<table></table>"}, "   a\n0  1\n1  2"),
+        ({"text/plain": "Figure()", "text/html": "<script>draw()</script>"}, "Figure()"),
+        ({"text/plain": "<JSON object>", "application/json": {"a": 1}}, '{"a": 1}'),
+        ({"text/plain": "<Math object>", "text/latex": "$x$"}, "$x$"),
+    ],
+)
+def test_an_agent_reads_what_a_person_would_see(data, text):
+    assert output_text({"outputs": [{"output_type": "display_data", "data": data}]}) == text + "\n"
+
+
+async def test_large_images_are_made_smaller_and_many_come_in_pages(client, tmp_path):
+    PIL.Image.frombytes("RGB", (2000, 1400), random.Random(1).randbytes(8_400_000)).save(
+        png := io.BytesIO(), "PNG"
+    )
+    images = [png.getvalue(), bytes(10**6), *[b"small"] * 8]
+    outputs = [
+        {
+            "output_type": "display_data",
+            "metadata": {},
+            "data": {"image/png": base64.b64encode(data).decode()},
+        }
+        for data in images
+    ]
+    write_notebook(tmp_path / "a.ipynb", [code_cell("a", "", outputs=outputs)])
+    async with over_http(client) as agent:
+        await agent.call("read_notebook", path="a.ipynb")
+        large, damaged, *_, more = agent.images
+        await agent.call("read_cell", path="a.ipynb", cell_id="a", first_image=8)
+        assert "list_notebooks" in await agent.refusal("read_notebook", path="none.ipynb")
+    width, height = PIL.Image.open(io.BytesIO(base64.b64decode(large.data))).size
+    assert (len(large.data) <= 500_000, round(width / height, 1), len(agent.images)) == (True, 1.4, 2)
+    assert "left out" in damaged.text
+    assert "2 more images" in more.text
+
+
+async def test_a_flag_that_the_daemon_does_not_share_is_refused(stack, tmp_path):
+    stack.enter_context(daemon("--testing", cwd=tmp_path))
+    for flag in ("--no-local-kernels", "--no-testing"):
+        done = subprocess.run([BIN / "ganymede", "mcp", flag], cwd=tmp_path, capture_output=True, input=b"")
+        assert (done.returncode, b"cannot be False" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("tool", ["run_cells", "run_notebook"])
+@pytest.mark.parametrize("way", ["http", "http, as before 2026", "stdio"])
+async def test_a_cancelled_call_cancels_its_cells(stack, tmp_path, way, tool):
+    cells = {"a": "import time; open('began', 'w'); time.sleep(600)", "b": "open('went on', 'w')"}
+    write_notebook(tmp_path / "a.ipynb", cells)
+    client = stack.enter_context(Client(stack.enter_context(daemon("--mcp", cwd=tmp_path))[1]))
+    options = {"mode": "legacy"} if "2026" in way else {}
+    async with over_stdio(tmp_path) if way == "stdio" else over_http(client, **options) as agent:
+        kernel_id = (await agent.call("open_notebook", path="a.ipynb"))["kernel"]["id"]
+        async with trio.open_nursery() as calling:
+            calling.start_soon(partial(agent.call, tool, path="a.ipynb", timeout_secs=600))
+            await trio.to_thread.run_sync(eventually, (tmp_path / "began").exists)
+            calling.cancel_scope.cancel()
+
+        def has_ended():
+            runs = [run["status"] for run in client.json("GET", "api/runs")["runs"]]
+            is_idle = client.json("GET", f"api/kernels/{kernel_id}/execute") == []
+            return is_idle and runs == ["cancelled"] * (tool == "run_notebook")
+
+        await trio.to_thread.run_sync(eventually, has_ended)
+        await agent.call("list_notebooks")
+    assert not (tmp_path / "went on").exists()

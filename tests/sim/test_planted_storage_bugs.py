@@ -24,11 +24,10 @@ bugs = Bugs("documents")
 
 @bugs.planted(OUTSIDE)
 def a_save_checks_and_then_renames(patch):
-    def cannot_exchange(rename, process, source, target, how):
-        process.step("exchange")
-        return how is not drafts.Rename.EXCHANGING and rename(process, source, target, how)
+    def replace(draft, aside, expected):
+        draft._rename(draft._target, drafts.Rename.REPLACING)
 
-    wrap(patch, machine.Process, "rename", cannot_exchange)
+    patch.setattr(drafts.Draft, "_step_aside", replace)
 
 
 @bugs.planted(OUTSIDE, STORED)

@@ -1,7 +1,7 @@
 """Kernels that the app runs itself, in front of the server's other kernels or of none."""
 
 import logging
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
 from attrs import evolve
 
@@ -69,8 +69,12 @@ class KernelChain:
         await self.catalog()
 
     async def find(self, name: str | None) -> Kernelspec:
-        registered = self._specs.get((name or self._default or "").lower())
-        return registered or (await self.catalog()).choose(name)
+        if registered := self._specs.get((name or self._default or "").lower()):
+            return registered
+        if self._behind:  # It waits longer for a gateway than a listing does.
+            with suppress(NotFound):
+                return await self._behind.find(name or self._default)
+        return (await self.catalog()).choose(name)
 
     async def resource(self, spec: Kernelspec, file_name: str) -> bytes:
         if spec in self._hosts or not self._behind:

@@ -9,10 +9,11 @@ import httpx
 import trio
 from jupyter_core.paths import jupyter_runtime_dir
 
-from ganymede.cli.options import with_config
-from ganymede.cli.serve import daemon
+from ganymede.cli.options import CHOSEN, with_config
+from ganymede.cli.serve import daemon, settings_of
 from ganymede.config import Config, require_mcp
 from ganymede.protocol import jsontext
+from ganymede.protocol.jsontext import Json
 
 
 @click.command()
@@ -22,7 +23,9 @@ def mcp(config: Config) -> None:
     require_mcp()
     from ganymede.extensions.mcp.tools import build_server
 
-    if url := _running_server(config.root_dir):
+    if found := _running_server(config.root_dir):
+        url, theirs = found
+        _check_settings(config, theirs)
         trio.run(build_server(url).run_stdio_async)
         return
     with daemon(config) as running:
@@ -37,7 +40,18 @@ def mcp(config: Config) -> None:
         running.wait()
 
 
-def _running_server(root: Path) -> str | None:
+def _check_settings(config: Config, theirs: Json) -> None:
+    chosen = click.get_current_context().meta[CHOSEN]
+    for name, value in settings_of(config).items():
+        if name in chosen and value != theirs.get(name):
+            raise click.ClickException(
+                f"{name} cannot be {value}: a server with {name} = {theirs.get(name)} already runs for"
+                f" {config.root_dir}. Restart that server with this setting, or stop it."
+            )
+
+
+def _running_server(root: Path) -> tuple[str, Json] | None:
+    """Its URL and its settings."""
     for path in sorted(Path(jupyter_runtime_dir()).glob("jpserver-*.json")):
         with suppress(OSError, ValueError, KeyError, httpx.HTTPError):  # One that was killed leaves its file.
             info = jsontext.parse_object(path.read_bytes(), "")
@@ -45,5 +59,5 @@ def _running_server(root: Path) -> str | None:
                 os.kill(info["pid"], 0)
                 query = urlencode({"token": info["token"]})
                 httpx.get(f"{info['url']}api/status?{query}", trust_env=False).raise_for_status()
-                return f"{info['url']}?{query}"
+                return f"{info['url']}?{query}", info.get("settings", {})
     return None

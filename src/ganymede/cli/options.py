@@ -13,6 +13,9 @@ from ganymede.errors import Refusal
 
 Command = Callable[..., None]
 
+CHOSEN = "ganymede.chosen"
+"""The key, in the context's `meta`, of the names of the settings that the user gave."""
+
 
 def with_config(**defaults: object) -> Callable[[Command], Command]:
     """Passes the command one `config`, in which flags beat the file and the file beats `defaults`."""
@@ -24,6 +27,7 @@ def with_config(**defaults: object) -> Callable[[Command], Command]:
             given = {name: value for name, value in flags.items() if value is not None and value != ()}
             try:
                 from_file = read_config_file(config_file) if config_file else {}
+                click.get_current_context().meta[CHOSEN] = {*from_file, *given}
                 command(config=read_config(defaults | from_file | given), **options)
             except Refusal as refusal:
                 raise click.ClickException(str(refusal)) from None

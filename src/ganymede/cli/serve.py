@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import click
-from attrs import frozen
+from attrs import asdict, frozen
 from jupyter_core.paths import jupyter_runtime_dir
 
 import ganymede
@@ -51,6 +51,22 @@ def daemon(config: Config, *, is_listed: bool = True) -> Iterator[Daemon]:
         yield running
 
 
+def settings_of(config: Config) -> dict[str, str]:
+    """Those that bear on what a client can do, in a form that another process can compare with its own."""
+    how_to_reach = (
+        "ip",
+        "port",
+        "base_url",
+        "token",
+        "gateway_token",
+        "static_dir",
+        "allow_origins",
+        "mcp",
+        "lab",
+    )
+    return {name: str(value) for name, value in asdict(config).items() if name not in how_to_reach}
+
+
 @contextmanager
 def _listed(server: ganymede.Server, config: Config) -> Iterator[None]:
     """Where `jupyter server list` looks."""
@@ -68,6 +84,7 @@ def _listed(server: ganymede.Server, config: Config) -> Iterator[None]:
         "pid": os.getpid(),
         "version": ganymede.__version__,
         "server": "ganymede",
+        "settings": settings_of(config),
     }
     path = Path(jupyter_runtime_dir(), f"jpserver-{os.getpid()}.json")
     try:

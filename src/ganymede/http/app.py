@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from functools import partial
 from http import HTTPStatus
 from urllib.parse import quote, urlencode
 
@@ -28,16 +29,18 @@ from ganymede.http.api import (
     runs,
     sessions,
 )
-from ganymede.http.auth import Auth, Credential
+from ganymede.http.auth import Credential
 from ganymede.http.context import Context
 from ganymede.http.extension import Extension
 from ganymede.http.routing import json_response
+from ganymede.http.transport.listener import VOUCH
+from ganymede.http.transport.websocket import LOGIN_ENDS
 
 logger = logging.getLogger(__name__)
 
 Headers = list[tuple[bytes, bytes]]
 
-_PUBLIC = ("/api", "/login")
+_PUBLIC = ("/api", "/login", "/logout")
 _PAGES = ("/", "/files(/.*)?")
 _PREFLIGHT = {
     "access-control-allow-methods": "GET, POST, PUT, PATCH, DELETE",
@@ -78,14 +81,14 @@ class Gate:
             "|".join([*_PAGES, *(page for extension in extensions for page in extension.pages)])
         )
         self._context = context
-        self._auth = Auth(context.config, context.port)
+        self._auth = context.auth
         self._router = Router(routes, redirect_slashes=False, default=_no_route)
         self._own_folders = {_first_folder(getattr(route, "path")) for route in routes}  # noqa: B009
         self._static: ASGIApp | None = None
         if context.config.static_dir:
-            from starlette.staticfiles import StaticFiles
+            from ganymede.http.static import AppPage
 
-            self._static = StaticFiles(directory=context.config.static_dir, html=True)
+            self._static = AppPage(context.config.static_dir, context.config)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         extra_headers: Headers = [(b"x-content-type-options", b"nosniff")]
@@ -128,7 +131,11 @@ class Gate:
         if credential is Credential.QUERY or (
             credential is Credential.COOKIE and "_xsrf" not in request.cookies
         ):
-            extra_headers += self._auth.login_headers(request)
+            extra_headers += self._auth.login_headers(request, renews=credential is Credential.QUERY)
+        if credential:
+            scope[VOUCH]()
+        if scope["type"] == "websocket" and (its_login := self._auth.login(request)):
+            scope[LOGIN_ENDS] = partial(self._auth.logins.wait_for_end, its_login)
         scope["root_path"] = base_url[:-1]
         if self._static and scope["type"] == "http" and not self._is_own(path):
             return self._static

@@ -1,8 +1,8 @@
 """Who may call the server. All of it is checked before routing."""
 
-import hashlib
 import hmac
 import secrets
+from collections.abc import Callable
 from enum import Enum, auto
 from urllib.parse import urlsplit
 
@@ -11,8 +11,8 @@ from starlette.responses import Response
 
 from ganymede.config import Config, is_loopback
 from ganymede.errors import Forbidden
+from ganymede.http.logins import LOGIN_SECS, Login, Logins
 
-COOKIE_SECS = 30 * 24 * 3600
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
@@ -24,12 +24,12 @@ class Credential(Enum):
 
 
 class Auth:
-    def __init__(self, config: Config, port: int) -> None:
+    def __init__(self, config: Config, port: int, now: Callable[[], float]) -> None:
         self._config = config
         self._allowed_hosts = {_host_of(origin) for origin in config.allow_origins} - {""}
         # Browsers share cookies among a host's ports, so this one is named for ours and is not the token.
         self.cookie_name = f"ganymede-{port}"
-        self._cookie = hmac.new(config.token.encode(), b"cookie", hashlib.sha256).hexdigest()
+        self.logins = Logins(config.token, port, config.state_dir, now)
 
     def check_host(self, request: HTTPConnection) -> None:
         """On loopback, any other name means that a web page has pointed its own DNS name at us."""
@@ -50,7 +50,7 @@ class Auth:
 
     def credential(self, request: HTTPConnection) -> Credential | None:
         if not self._config.token:
-            return Credential.NOT_NEEDED
+            return None if self._is_for_another_site(request) else Credential.NOT_NEEDED
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() in ("token", "bearer") and self.is_token(given.strip()):
             return Credential.HEADER
@@ -59,9 +59,24 @@ class Auth:
         # "*" lets any page in with the token, but must not let it ride on the user's cookie.
         origin = self.check_origin(request)
         is_trusted = origin is None or origin in self._config.allow_origins
-        if is_trusted and _same(request.cookies.get(self.cookie_name, ""), self._cookie):
+        if is_trusted and self.login(request) and not self._is_for_another_site(request):
             return Credential.COOKIE
         return None
+
+    def login(self, request: HTTPConnection) -> Login | None:
+        return self.logins.read(request.cookies.get(self.cookie_name, ""))
+
+    def _is_for_another_site(self, request: HTTPConnection) -> bool:
+        """An image, a script or a frame is fetched with no Origin. A person may still follow a link to us."""
+        headers = request.headers
+        referrer = "/".join(headers.get("referer", "").lower().split("/")[:3])
+        if "origin" in headers or referrer in self._config.allow_origins:
+            return False
+        if site := headers.get("sec-fetch-site"):
+            return site not in ("same-origin", "none") and headers.get("sec-fetch-dest") != "document"
+        is_file = request.scope["path"].startswith(f"{self._config.base_url}files/")
+        is_link = "text/html" in headers.get("accept", "") and not is_file
+        return referrer.partition("://")[2] not in ("", headers.get("host", "").lower()) and not is_link
 
     def check_xsrf(self, request: HTTPConnection) -> None:
         if request.scope.get("method", "GET") in SAFE_METHODS:
@@ -73,12 +88,15 @@ class Auth:
     def is_token(self, given: str) -> bool:
         return _same(given, self._config.token)
 
-    def login_headers(self, request: HTTPConnection) -> list[tuple[bytes, bytes]]:
+    def login_headers(self, request: HTTPConnection, *, renews: bool = True) -> list[tuple[bytes, bytes]]:
+        """Only the token may renew a login, or a stolen cookie would last for ever."""
         carrier = Response()
         path = self._config.base_url
-        carrier.set_cookie(self.cookie_name, self._cookie, COOKIE_SECS, path=path, httponly=True)
+        if renews:
+            cookie = self.logins.cookie(self.login(request))
+            carrier.set_cookie(self.cookie_name, cookie, LOGIN_SECS, path=path, httponly=True)
         if "_xsrf" not in request.cookies:
-            carrier.set_cookie("_xsrf", secrets.token_hex(16), COOKIE_SECS, path=path)
+            carrier.set_cookie("_xsrf", secrets.token_hex(16), LOGIN_SECS, path=path)
         return [header for header in carrier.raw_headers if header[0] == b"set-cookie"]
 
 

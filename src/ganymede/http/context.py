@@ -7,6 +7,7 @@ from attrs import Factory, field, frozen
 
 from ganymede.actors.handles import Actors
 from ganymede.config import Config
+from ganymede.http.auth import Auth
 from ganymede.protocol.message import Author
 
 
@@ -17,6 +18,7 @@ class Context:
     author: Author
     actors: Actors
     id: str = field(default=Factory(lambda context: context.author.new_id(), takes_self=True))
+    auth: Auth = field(default=Factory(lambda it: Auth(it.config, it.port, it.author.now), takes_self=True))
     stopping: trio.Event = Factory(trio.Event)
     started_at: float = field(default=Factory(lambda context: context.author.now(), takes_self=True))
 

@@ -6,11 +6,10 @@ from urllib.parse import parse_qs
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from ganymede.http.auth import Auth
 from ganymede.http.context import Context
 from ganymede.http.routing import Routes, read_body
 
-FORM_LIMIT = 2**20
+FORM_LIMIT = 2**16
 
 routes = Routes()
 
@@ -49,7 +48,7 @@ async def show(context: Context, request: Request) -> Response:
 
 @routes.on("POST", "/login")
 async def log_in(context: Context, request: Request) -> Response:
-    auth, base_url = Auth(context.config, context.port), context.config.base_url
+    auth, base_url = context.auth, context.config.base_url
     given = parse_qs((await read_body(request, FORM_LIMIT)).decode("utf-8", "replace")).get("token", [""])[0]
     if not auth.is_token(given.strip()):
         return _form("That is not this server's token.", 403)
@@ -65,7 +64,9 @@ async def log_in(context: Context, request: Request) -> Response:
 @routes.on("GET", "/logout")
 async def log_out(context: Context, request: Request) -> Response:
     response = RedirectResponse(context.config.base_url + "login", 303)
-    response.delete_cookie(Auth(context.config, context.port).cookie_name, context.config.base_url)
+    response.delete_cookie(context.auth.cookie_name, context.config.base_url)
+    if login := context.auth.login(request):
+        await context.auth.logins.end(login)
     return response
 
 

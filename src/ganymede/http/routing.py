@@ -54,15 +54,15 @@ def no_content() -> Response:
 
 
 async def read_body(request: Request, limit: int = BODY_LIMIT) -> bytes:
-    too_large = TooLarge(f"The request's body is over {limit >> 20} MiB.")
+    too_large = f"The request's body is over {f'{limit >> 20} MiB' if limit >> 20 else f'{limit} bytes'}."
     if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
+        raise TooLarge(too_large)
     body = io.BytesIO()
     try:
         async for chunk in request.stream():
             body.write(chunk)
             if body.tell() > limit:
-                raise too_large
+                raise TooLarge(too_large)
     except ClientDisconnect:
         raise BadInput("The request's body was cut short.") from None
     return body.getvalue()

@@ -18,7 +18,7 @@ from ganymede.errors import NoSpace
 from ganymede.notebooks.encoding import Encoder
 from ganymede.protocol.jsontext import Json
 from ganymede.storage.database import create_schema
-from ganymede.storage.disk import Entry, Rename, Stamp
+from ganymede.storage.disk import Entry, Private, Rename, Stamp
 from ganymede.storage.ledger import Ledger
 from ganymede.storage.root import Root
 from ganymede.storage.storage import Storage
@@ -51,6 +51,7 @@ class Machine:
         self.names: dict[str, Inode] = {}
         self.full: set[str] = set()
         """The top folders that have no space."""
+        self.can_exchange = True
         self.trashed: list[bytes] = []
         self.on_step: Callable[[Process, str], None] = lambda process, what: None
         self.on_call_end: Callable[[Process], None] = lambda process: None
@@ -139,7 +140,9 @@ class Process:
             Root(Path(ROOT), self),
             Store(_Database(self, self._machine), self, owner, trio.current_time),
         )
-        return Storage(root, store, self, Ledger(self.folder, root.folder), None, self, self, self)
+        return Storage(
+            root, store, self, Ledger(self.folder, root.folder), self.folder, None, self, self, self
+        )
 
     def step(self, what: str) -> None:
         if self.is_alive:
@@ -196,7 +199,7 @@ class Process:
             if parent == str(folder):
                 yield Entry(own, inode.number, inode.data is None)
 
-    def create(self, location: Path, like: Path | None) -> "_HeldFile":
+    def create(self, location: Path, like: Path | Private | None, *, is_exact: bool = False) -> "_HeldFile":
         inode = self._add("create", location, b"")
         inode.holder = self
         return _HeldFile(self, self._machine, inode, location.parts[1])
@@ -212,7 +215,12 @@ class Process:
 
     def rename(self, source: Path, target: Path, how: Rename) -> bool:
         machine, old, new = self._machine, str(source), str(target)
-        inode = self._find("exchange" if how is Rename.EXCHANGING else "rename", source)
+        if how is Rename.EXCHANGING and not machine.can_exchange:
+            return False
+        # Two renames stand in for an exchange there, and a fault that waits for one may meet either.
+        stands_in = source.suffix == ".swap" or (target.suffix == ".aside" and machine.tick() % 2)
+        is_exchange = how is Rename.EXCHANGING or (stands_in and not machine.can_exchange)
+        inode = self._find("exchange" if is_exchange else "rename", source)
         there = machine.names.get(new)
         if str(target.parent) not in machine.names or (how is Rename.EXCHANGING and not there):
             raise _error(errno.ENOENT)
@@ -231,7 +239,7 @@ class Process:
         self._machine.before_naming()
         self._machine.names.pop(str(location), None)
 
-    def trash(self, location: Path) -> None:
+    def trash(self, location: Path, state_dir: Path) -> None:
         self._find("trash", location)
         self._machine.trash(str(location))
         self._machine.sync_names()
@@ -274,6 +282,9 @@ class _HeldFile:
         self._process.step("sync")
         self._inode.synced = self._inode.data or b""
         return _stamp_of(self._inode)
+
+    def can_replace(self, other: Path) -> bool:
+        return True
 
     def close(self) -> None:
         self._inode.holder = None

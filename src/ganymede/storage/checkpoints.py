@@ -7,8 +7,8 @@ from pathlib import Path
 from ganymede.errors import Refusal
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import timestamp
-from ganymede.storage import drafts
-from ganymede.storage.disk import CHECKPOINTS, Rename, explained
+from ganymede.storage import drafts, trees
+from ganymede.storage.disk import CHECKPOINTS, PRIVATE, Private, Rename, explained
 from ganymede.storage.root import Root
 
 ID = "checkpoint"
@@ -26,13 +26,18 @@ def listed(root: Root, path: str) -> list[Json]:
 def create(root: Root, path: str) -> Json:
     with explained(f"make a checkpoint of {path}"):
         root.regular_file(root.locate(path))
-        _copy(root, root.locate(path), _with_folder(root, path))
+        source = root.locate(path)
+        # The folders on the way to a link's file may be all that keeps others out of it.
+        _copy(
+            root, source, _with_folder(root, path), source if source == root.locate_entry(path) else PRIVATE
+        )
     return listed(root, path)[0]
 
 
 def restore(root: Root, path: str) -> None:
     with explained(f"restore the checkpoint of {path}"):
-        _copy(root, _locate(root, path), root.locate(path))
+        source, target = _locate(root, path), root.locate(path)
+        _copy(root, source, target, None if root.disk.exists(target) else source)
 
 
 def delete(root: Root, path: str) -> None:
@@ -44,11 +49,11 @@ def delete(root: Root, path: str) -> None:
 def follow_rename(root: Root, old: str, new: str) -> None:
     with suppress(OSError, Refusal):
         if root.disk.exists(_locate(root, old)):
-            root.disk.rename(_locate(root, old), _with_folder(root, new), Rename.REPLACING)
+            trees.move(root.disk, _locate(root, old), _with_folder(root, new), Rename.REPLACING)
 
 
-def _copy(root: Root, source: Path, target: Path) -> None:
-    with drafts.copy_of(root, source, target) as draft:
+def _copy(root: Root, source: Path, target: Path, like: Path | Private | None) -> None:
+    with drafts.copy_of(root, source, target, like) as draft:
         draft.publish()
 
 

@@ -6,8 +6,8 @@ import mimetypes
 import os
 import posixpath
 import re
-import shutil
 import stat
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -21,14 +21,13 @@ from ganymede.notebooks.paths import api_path, is_notebook
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import timestamp
-from ganymede.storage import checkpoints, drafts, trust
+from ganymede.storage import checkpoints, drafts, trees, trust
 from ganymede.storage.disk import Rename, explained
 from ganymede.storage.drafts import Draft
 from ganymede.storage.root import Root
 from ganymede.storage.trust import Notary
 
 _UNLISTED = re.compile("|".join(map(fnmatch.translate, (".*", "__pycache__", "*.py[co]", "*~"))))
-_DRAFTS = shutil.ignore_patterns(".~*.tmp", ".~*.swap")
 _UNTITLED = {"directory": ("Untitled Folder", " "), "notebook": ("Untitled", ""), "file": ("untitled", "")}
 
 
@@ -134,23 +133,21 @@ def copy(root: Root, source: str, folder: str) -> str:
     names = drafts.numbered(parent, re.sub(r"-Copy\d*$", "", stem), "-Copy", extension)
     with explained(f"copy {source} to {folder or 'the root'}"):
         if not original.is_dir():
-            with drafts.copy_of(root, original, parent / ".new") as draft:
+            with drafts.copy_of(root, original, parent / ".new", original) as draft:
                 made = draft.publish_as_new(names)
         elif parent.is_relative_to(original):
             raise BadInput("A folder cannot be copied into itself.")
         else:
-            made = _new_folder(root, names)
-            shutil.copytree(original, made, symlinks=True, ignore=_DRAFTS, dirs_exist_ok=True)
+            made = trees.copy(root.disk, original, names, parent)
     return posixpath.join(folder, made.name)
 
 
 def rename(root: Root, old: str, new: str) -> None:
     source, target = root.locate_entry(old), root.locate_entry(new)
-    # Where case does not count, a file may be renamed to another case of its own name.
-    is_recased = old.lower() == new.lower() and root.stamp_if_there(old) == root.stamp_if_there(new)
     with explained(f"rename {old} to {new}"):
         try:
-            root.disk.rename(source, target, Rename.REPLACING if is_recased else Rename.EXCLUSIVE)
+            how = Rename.REPLACING if _is_respelling(root, source, target) else Rename.EXCLUSIVE
+            trees.move(root.disk, source, target, how)
         except FileExistsError:
             raise Conflict(f"{new} already exists.") from None
     with suppress(OSError):
@@ -158,10 +155,18 @@ def rename(root: Root, old: str, new: str) -> None:
     checkpoints.follow_rename(root, old, new)
 
 
-def delete(root: Root, path: str) -> None:
+def _is_respelling(root: Root, source: Path, target: Path) -> bool:
+    """Where case does not count, the new name seems taken, though no entry of the folder has it."""
+    spellings = {unicodedata.normalize("NFD", location.name).casefold() for location in (source, target)}
+    if source == target or source.parent != target.parent or len(spellings) > 1:
+        return source == target
+    return root.disk.exists(target) and target.name not in {e.name for e in root.disk.entries(target.parent)}
+
+
+def delete(root: Root, path: str, state_dir: Path) -> None:
     location = root.locate_entry(path)
     with explained(f"delete {path}"):
-        root.disk.trash(location)
+        root.disk.trash(location, state_dir)
     with suppress(OSError):
         root.disk.sync_folder(location.parent)
     with suppress(Refusal):

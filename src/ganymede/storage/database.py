@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from ganymede.errors import Conflict, Fault, NoSpace
+from ganymede.storage import durability
 from ganymede.storage.disk import explained
 
 logger = logging.getLogger(__name__)
@@ -231,11 +232,11 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
         db.execute("PRAGMA auto_vacuum = FULL")
     for pragma in (
         "journal_mode = WAL",
-        "synchronous = FULL",
         "wal_autocheckpoint = 256",
         f"journal_size_limit = {RESERVE_BYTES}",
     ):
         db.execute(f"PRAGMA {pragma}")
+    durability.sync_commits(db)
     create_schema(db)
 
 

@@ -1,6 +1,8 @@
 """The few things that the server asks of a file system. The simulation puts a fake one in its place."""
 
 import errno
+import os
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from enum import Enum, auto
@@ -10,11 +12,16 @@ from typing import NamedTuple, Protocol
 from ganymede.errors import BadInput, Conflict, Fault, Forbidden, NoSpace, NotFound, Refusal
 
 CHECKPOINTS = ".ipynb_checkpoints"
+PIECE_BYTES = 2**20
+LEFTOVER = re.compile(
+    r"\.~[0-9a-f]{12}\.(?:tmp|upload|(?P<tags>[0-9a-f]{16})\.(?P<name>.+)\.(?:swap|aside))", re.DOTALL
+)
+"""The names of drafts, and of the files that they displace."""
 
 _REFUSALS: dict[int | None, type[Refusal]] = {
     **dict.fromkeys((errno.ENOENT, errno.ENOTDIR), NotFound),
     **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), Forbidden),
-    **dict.fromkeys((errno.EEXIST, errno.ENOTEMPTY), Conflict),
+    **dict.fromkeys((errno.EEXIST, errno.ENOTEMPTY, errno.EBUSY), Conflict),
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), NoSpace),
     **dict.fromkeys((errno.EISDIR, errno.EINVAL, errno.ENAMETOOLONG, errno.ELOOP, errno.EXDEV), BadInput),
 }
@@ -35,6 +42,18 @@ class Stamp(NamedTuple):
     @property
     def identity(self) -> Identity:
         return self.inode, self.size, self.modified_ns
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    return Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_nlink, status.st_mode)
+
+
+class Private(Enum):
+    PRIVATE = auto()
+
+
+PRIVATE = Private.PRIVATE
+"""In place of a file to take permissions from: only this user may read it."""
 
 
 class Entry(NamedTuple):
@@ -58,6 +77,9 @@ class HeldFile(Protocol):
 
     def sync(self) -> Stamp: ...
 
+    def can_replace(self, other: Path) -> bool:
+        """Whether it could take that file's name with no change to its links or its permissions."""
+
     def close(self) -> None: ...
 
 
@@ -80,8 +102,8 @@ class Disk(Protocol):
     def entries(self, folder: Path) -> Iterator[Entry]:
         """A link is not followed."""
 
-    def create(self, location: Path, like: Path | None) -> HeldFile:
-        """With the owner and mode of `like`, if that exists."""
+    def create(self, location: Path, like: Path | Private | None, *, is_exact: bool = False) -> HeldFile:
+        """With the permissions of `like`, if that exists. Unless `is_exact`, its owner may write it too."""
 
     def unheld(self, location: Path) -> AbstractContextManager[bool]:
         """Whether the file is nobody's HeldFile. If so, it stays that way in the block."""
@@ -95,7 +117,7 @@ class Disk(Protocol):
     def remove(self, location: Path) -> None:
         """It need not exist."""
 
-    def trash(self, location: Path) -> None: ...
+    def trash(self, location: Path, state_dir: Path) -> None: ...
 
     def sync_folder(self, folder: Path) -> None: ...
 

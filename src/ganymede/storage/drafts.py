@@ -5,17 +5,17 @@ import hashlib
 import itertools
 import logging
 import os
-import re
 import secrets
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 from attrs import frozen
 
-from ganymede.storage.disk import Rename, Stamp
+from ganymede.storage.disk import LEFTOVER, PRIVATE, Private, Rename, Stamp
 from ganymede.storage.root import Root
 
 logger = logging.getLogger(__name__)
@@ -25,9 +25,7 @@ TRUSTED_STAMP_BYTES = 2**20
 
 FOLDERS_REMEMBERED = 10_000
 
-_LEFTOVER = re.compile(
-    r"\.~[0-9a-f]{12}\.(?:tmp|upload|(?P<tags>[0-9a-f]{16})\.(?P<name>.+)\.swap)", re.DOTALL
-)
+_CANNOT_REPLACE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EXDEV)
 
 
 class Overtaken(Exception):
@@ -47,13 +45,23 @@ def digest_of(data: bytes) -> str:
 
 
 class Draft:
-    def __init__(self, root: Root, target: Path, like: Path | None = None) -> None:
-        """It gets the mode of `target`, or if that is new, of `like`."""
+    def __init__(self, root: Root, target: Path, like: Path | Private | None = None) -> None:
+        """It is `target`'s next version, or with `like`, a new file that has those permissions."""
         tidy_once(root, target.parent)
         self._root, self._disk, self._target = root, root.disk, target
         self._stem = f".~{secrets.token_hex(6)}"
         self.location = target.with_name(f"{self._stem}.tmp")
-        self._file = self._disk.create(self.location, target if self._disk.exists(target) else like)
+        self._is_next_version = like is None and self._disk.exists(target)
+        if self._is_next_version:
+            root.regular_file(target)
+        try:
+            self._file = self._disk.create(self.location, like or target, is_exact=self._is_next_version)
+        except OSError as error:
+            if not (self._is_next_version and root.rewrites and error.errno in _CANNOT_REPLACE):
+                raise
+            self.location = root.rewrites.make_folder() / self.location.name
+            tidy_once(root, self.location.parent)
+            self._file = self._disk.create(self.location, PRIVATE)
         self._stamp: Stamp | None = None
         self._is_junk = True
         self._is_discarded = False
@@ -86,8 +94,14 @@ class Draft:
                 self._disk.remove(self.location)
 
     def publish(self) -> None:
+        if not self._is_next_version or not self._disk.exists(self._target):
+            self._rename(self._target, Rename.REPLACING)
+            return
         self.check_writable()
-        self._rename(self._target, Rename.REPLACING)
+        try:
+            self._replace_or_rewrite(partial(self._rename, self._target, Rename.REPLACING), None)
+        except Overtaken:
+            raise OSError(errno.EBUSY, "another program is writing it") from None
 
     def publish_as_new(self, locations: Iterable[Path]) -> Path:
         """Under the first of these that is free."""
@@ -98,11 +112,35 @@ class Draft:
                     return location
         raise Overtaken
 
-    def publish_over(self, expected: Version) -> None:
-        """A write could land between a check and a rename. So the files swap, and then the old is checked."""
-        own = self.sync()
+    def publish_over(self, expected: Version) -> Stamp:
+        self.sync()
         if not self._holds(self._target, expected):
             raise Overtaken
+        return self._replace_or_rewrite(partial(self._swap, expected), expected)
+
+    def _replace_or_rewrite(self, replace: Callable[[], None], expected: Version | None) -> Stamp:
+        rewrites = self._root.rewrites
+        is_beside = self.location.parent == self._target.parent
+        if not rewrites or (is_beside and self._file.can_replace(self._target)):
+            try:
+                replace()
+                return self.sync()
+            except OSError as error:
+                if not (rewrites and self._is_junk and error.errno in _CANNOT_REPLACE):
+                    raise
+
+        def is_expected(stamp: Stamp, pieces: Iterable[bytes]) -> bool:
+            return (
+                not expected or is_surely(stamp, expected) or digest_of(b"".join(pieces)) == expected.digest
+            )
+
+        if not (stamp := rewrites.write(self._target, self._disk.read_in_pieces(self.location), is_expected)):
+            raise Overtaken
+        return stamp
+
+    def _swap(self, expected: Version) -> None:
+        """A write could land between a check and a rename. So the files swap, and then the old is checked."""
+        own = self.sync()
         # The name says what is junk, in case a kill leaves someone else's write under it.
         name = os.fsdecode(os.fsencode(self._target.name)[-200:])
         swap = self.location.with_name(f"{self._stem}.{_tag(own)}{_tag(expected.stamp)}.{name}.swap")
@@ -110,7 +148,7 @@ class Draft:
         self.location = swap
         try:
             if not self._disk.rename(swap, self._target, Rename.EXCHANGING):
-                self._rename(self._target, Rename.REPLACING)
+                self._step_aside(swap.with_suffix(".aside"), expected)
                 return
         except FileNotFoundError:
             raise Overtaken from None
@@ -125,6 +163,18 @@ class Draft:
         self._file.close()
         _clear(self._root, swap)
         raise Overtaken
+
+    def _step_aside(self, aside: Path, expected: Version) -> None:
+        """Where files cannot swap, the old one makes way. The name is free for an instant."""
+        self._disk.rename(self._target, aside, Rename.REPLACING)
+        try:
+            if not self._holds(aside, expected):
+                raise Overtaken
+            self._rename(self._target, Rename.EXCLUSIVE)
+        except FileExistsError:
+            raise Overtaken from None
+        finally:
+            _clear(self._root, aside)
 
     def check_writable(self) -> None:
         if self._disk.exists(self._target) and not self._disk.is_writable(self._target):
@@ -155,13 +205,14 @@ def write(root: Root, location: Path, data: bytes) -> None:
         draft.publish()
 
 
-def copy_of(root: Root, source: Path, target: Path) -> Draft:
+def copy_of(root: Root, source: Path, target: Path, like: Path | Private | None) -> Draft:
     """For a file of any size."""
-    root.regular_file(source)
-    draft = Draft(root, target, like=source)
+    stamp = root.regular_file(source)
+    draft = Draft(root, target, like)
     try:
-        for piece in root.disk.read_in_pieces(source):
-            draft.append(piece)
+        with root.reading(stamp):
+            for piece in root.disk.read_in_pieces(source):
+                draft.append(piece)
     except BaseException:
         draft.discard()
         raise
@@ -191,13 +242,13 @@ def tidy(root: Root, folder: Path, names: Iterable[str]) -> None:
         root.tidied.clear()
     root.tidied.add(folder)
     for name in names:
-        if _LEFTOVER.fullmatch(name):
+        if LEFTOVER.fullmatch(name):
             with suppress(OSError):
                 _clear(root, folder / name)
 
 
 def _clear(root: Root, leftover: Path) -> None:
-    found, disk = _LEFTOVER.fullmatch(leftover.name), root.disk
+    found, disk = LEFTOVER.fullmatch(leftover.name), root.disk
     with disk.unheld(leftover) as is_unheld, suppress(FileNotFoundError):
         if not (found and is_unheld):
             return
@@ -205,6 +256,13 @@ def _clear(root: Root, leftover: Path) -> None:
             disk.remove(leftover)
             return
         junk, target = (found["tags"][:8], found["tags"][8:]), leftover.with_name(found["name"])
+        if leftover.suffix == ".aside":
+            with suppress(FileExistsError):
+                disk.rename(leftover, target, Rename.EXCLUSIVE)
+                disk.sync_folder(leftover.parent)
+                return
+            if _tag(disk.stamp(target)) != junk[0]:  # What took the name may hold none of this.
+                junk = ("", "")
         with suppress(FileNotFoundError):  # The target may go at any moment.
             if _tag(disk.stamp(leftover)) not in junk and _tag(disk.stamp(target)) == junk[0]:
                 disk.rename(leftover, target, Rename.EXCHANGING)  # The save that displaced it never finished.

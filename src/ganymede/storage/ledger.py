@@ -17,6 +17,7 @@ from ganymede.errors import Conflict, Fault, NoSpace, NotFound
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import timestamp
+from ganymede.storage import durability
 from ganymede.storage.disk import HeldFile, explained
 from ganymede.storage.os_disk import OsDisk
 
@@ -145,6 +146,7 @@ class Ledger:
                     db.row_factory = sqlite3.Row
                     db.text_factory = lambda data: data.decode("utf-8", "replace")
                     db.execute("PRAGMA foreign_keys = ON")
+                    durability.sync_commits(db)
                     self._check_format(db)
                     self._mark_interrupted(db)
                     yield db

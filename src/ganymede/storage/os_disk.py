@@ -5,21 +5,18 @@ import errno
 import fcntl
 import functools
 import os
-import shutil
 import stat
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from ganymede.storage.disk import CHECKPOINTS, Entry, Rename, Stamp
-
-PIECE_BYTES = 2**20
+from ganymede.storage import durability, permissions, trash, trees
+from ganymede.storage.disk import LEFTOVER, PIECE_BYTES, PRIVATE, Entry, Private, Rename, Stamp, stamp_of
+from ganymede.storage.permissions import IS_APPLE, Permissions
 
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
-_IS_APPLE = sys.platform in ("darwin", "ios")
-_FLAGS = {Rename.EXCLUSIVE: 4 if _IS_APPLE else 1, Rename.EXCHANGING: 2}
+_FLAGS = {Rename.EXCLUSIVE: 4 if IS_APPLE else 1, Rename.EXCHANGING: 2}
 _WORKING_FOLDER = -100
 
 
@@ -28,7 +25,7 @@ class OsDisk:
         return Path(os.path.realpath(location))
 
     def stamp(self, location: Path) -> Stamp:
-        return _stamp_of(location.stat())
+        return stamp_of(location.stat())
 
     def exists(self, location: Path) -> bool:
         return os.path.lexists(location)
@@ -49,21 +46,23 @@ class OsDisk:
             for entry in entries:
                 yield Entry(entry.name, entry.inode(), entry.is_dir(follow_symlinks=False))
 
-    def create(self, location: Path, like: Path | None) -> "_HeldFile":
-        model = like.stat() if like and like.exists() else None
+    def create(self, location: Path, like: Path | Private | None, *, is_exact: bool = False) -> "_HeldFile":
+        model = like if isinstance(like, Path) and like.exists() else None
+        mode = 0o600 if model or like is PRIVATE else 0o666
         while True:
-            descriptor = os.open(location, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if model else 0o666)
+            descriptor = os.open(location, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
             with suppress(OSError):  # Where there are no locks, nothing is ever taken for abandoned.
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
             if os.path.lexists(location):
                 break
             os.close(descriptor)  # It was taken for abandoned in the instant before it was locked.
+        file = _HeldFile(open(descriptor, "wb"))  # noqa: SIM115
         if model:
-            with suppress(OSError):  # Not ours to give, or a file system with no such thing.
-                os.fchown(descriptor, model.st_uid, model.st_gid)
-            with suppress(OSError):
-                os.fchmod(descriptor, stat.S_IMODE(model.st_mode) | stat.S_IWUSR)
-        return _HeldFile(open(descriptor, "wb"))
+            file.is_wholly_imitated = False
+            with suppress(OSError):  # It stays private.
+                extra_mode = 0 if is_exact else stat.S_IWUSR
+                file.is_wholly_imitated = permissions.imitate(model, descriptor, extra_mode)
+        return file
 
     @contextmanager
     def unheld(self, location: Path) -> Iterator[bool]:
@@ -85,70 +84,74 @@ class OsDisk:
             return True
         if how is Rename.EXCHANGING:
             return False
-        if how is Rename.EXCLUSIVE and os.path.lexists(target):
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
-        os.replace(source, target)
+        (_rename_exclusively if how is Rename.EXCLUSIVE else os.replace)(source, target)
         return True
 
     def remove(self, location: Path) -> None:
-        location.unlink(missing_ok=True)
+        if LEFTOVER.fullmatch(location.name) and location.is_dir() and not location.is_symlink():
+            trees.remove(location)
+        else:
+            location.unlink(missing_ok=True)
 
-    def trash(self, location: Path) -> None:
-        from send2trash import send2trash
-
-        is_folder = stat.S_ISDIR(location.lstat().st_mode)
-        try:
-            if location.is_symlink():
-                location.unlink()
-            else:
-                send2trash(location)
-        except OSError:  # There is no trash here. A folder with anything in it is then too much to lose.
-            if is_folder and os.listdir(location) == [CHECKPOINTS]:
-                shutil.rmtree(location / CHECKPOINTS)
-            (location.rmdir if is_folder else location.unlink)()
+    def trash(self, location: Path, state_dir: Path) -> None:
+        trash.discard(self, location, state_dir)
 
     def sync_folder(self, folder: Path) -> None:
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        durability.sync_folder(folder)
 
 
 class _HeldFile:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
+        self.is_wholly_imitated = True
 
     def append(self, data: bytes) -> None:
         self._file.write(data)
         self._file.flush()
 
     def sync(self) -> Stamp:
-        os.fsync(self._file.fileno())
-        return _stamp_of(os.fstat(self._file.fileno()))
+        durability.sync(self._file.fileno())
+        return stamp_of(os.fstat(self._file.fileno()))
+
+    def can_replace(self, other: Path) -> bool:
+        is_alike = self.is_wholly_imitated and Permissions.of(self._file.fileno()) == Permissions.of(other)
+        return is_alike and other.stat().st_nlink == 1
 
     def close(self) -> None:
         with suppress(OSError):  # It would only repeat the error of a write that did not fit.
             self._file.close()
 
 
-def _stamp_of(status: os.stat_result) -> Stamp:
-    return Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_nlink, status.st_mode)
+def _rename_exclusively(source: Path, target: Path) -> None:
+    """For file systems whose rename cannot refuse. Making a link can, and so can making an empty stand-in."""
+    is_folder = stat.S_ISDIR(source.lstat().st_mode)
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except FileExistsError:
+        raise
+    except (OSError, NotImplementedError):
+        target.mkdir() if is_folder else target.touch(exist_ok=False)
+        finish = functools.partial(os.replace, source, target)
+    else:
+        finish = functools.partial(os.unlink, source)
+    try:
+        finish()
+    except OSError:
+        target.rmdir() if is_folder else target.unlink()
+        raise
 
 
 @functools.cache
 def _flagged_rename() -> Any:
     """Python has no call for it."""
-    return getattr(ctypes.CDLL(None, use_errno=True), "renamex_np" if _IS_APPLE else "renameat2", None)
+    return getattr(ctypes.CDLL(None, use_errno=True), "renamex_np" if IS_APPLE else "renameat2", None)
 
 
 def _rename_with_flag(source: Path, target: Path, flag: int) -> bool:
     if not (rename := _flagged_rename()):
         return False
     old, new = os.fsencode(source), os.fsencode(target)
-    if not (
-        rename(old, new, flag) if _IS_APPLE else rename(_WORKING_FOLDER, old, _WORKING_FOLDER, new, flag)
-    ):
+    if not (rename(old, new, flag) if IS_APPLE else rename(_WORKING_FOLDER, old, _WORKING_FOLDER, new, flag)):
         return True
     if (number := ctypes.get_errno()) in _UNSUPPORTED:
         return False

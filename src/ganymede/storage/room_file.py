@@ -43,6 +43,8 @@ class RoomFile:
         self.format = FORMATS[kind]()
 
     def look(self, file: FileRef, known: Version | None) -> Sight:
+        if self._root.rewrites:
+            self._root.rewrites.recover()
         with suppress(Refusal):
             drafts.tidy_once(self._root, self._root.locate(file.path).parent)
         file = file_ids.follow(self._root, self._storage.store, file)
@@ -85,11 +87,14 @@ class RoomFile:
                 raise
         return Prepared(draft, version)
 
-    def publish(self, path: str, prepared: Prepared, over: Version | None) -> None:
+    def publish(self, path: str, prepared: Prepared, over: Version | None) -> Version:
         """Raises Overtaken unless the file is still `over`, or with None, still absent."""
         with explained(f"save {path}"), prepared.draft as draft:
             try:
-                draft.publish_over(over) if over else draft.publish_as_new([self._root.locate(path)])
+                if over:
+                    return evolve(prepared.version, stamp=draft.publish_over(over))
+                draft.publish_as_new([self._root.locate(path)])
+                return prepared.version
             except FileNotFoundError:  # Its folder has moved.
                 raise drafts.Overtaken from None
 
@@ -106,7 +111,7 @@ class RoomFile:
                 if stamp.size == len(data) and self._root.disk.read(location) == data:
                     self._root.disk.sync_folder(location.parent)
                     return posixpath.join(folder, location.name)
-            with Draft(self._root, beside) as draft:
+            with Draft(self._root, beside, like=beside) as draft:
                 draft.append(data)
                 return posixpath.join(folder, draft.publish_as_new(drafts.conflict_names(beside)).name)
 

@@ -2,13 +2,14 @@
 
 import errno
 import stat
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from attrs import Factory, frozen
 
 from ganymede.errors import BadInput, Forbidden, NotFound, TooLarge
 from ganymede.storage.disk import Disk, Stamp
+from ganymede.storage.rewrites import Rewrites
 
 READ_LIMIT = 512 * 2**20
 
@@ -17,6 +18,8 @@ READ_LIMIT = 512 * 2**20
 class Root:
     folder: Path
     disk: Disk
+    rewrites: Rewrites | None = None
+    """Without it, every save replaces its file."""
     tidied: set[Path] = Factory(set)
     """The folders that have been cleared of what earlier servers left in them."""
 
@@ -63,6 +66,10 @@ class Root:
         return stamp
 
     def read(self, location: Path) -> bytes:
-        if self.regular_file(location).size > READ_LIMIT:
+        if (stamp := self.regular_file(location)).size > READ_LIMIT:
             raise TooLarge(f"{location.name} is over {READ_LIMIT >> 20} MiB. Fetch it from /files.")
-        return self.disk.read(location)
+        with self.reading(stamp):
+            return self.disk.read(location)
+
+    def reading(self, file: Stamp) -> AbstractContextManager[object]:
+        return self.rewrites.turn(file.inode) if self.rewrites else nullcontext()

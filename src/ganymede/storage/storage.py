@@ -25,6 +25,7 @@ class Storage:
     store: Store
     notary: Notary
     ledger: Ledger
+    state_dir: Path
     format_1_rooms: Path | None
     threads: Threads
     store_threads: Threads

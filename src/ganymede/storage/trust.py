@@ -21,6 +21,7 @@ from jupyter_core.paths import jupyter_data_dir
 from ganymede.notebooks import marks
 from ganymede.notebooks.encoding import Encoder
 from ganymede.protocol.jsontext import Json
+from ganymede.storage.disk import PRIVATE
 from ganymede.storage.drafts import Draft, Overtaken
 from ganymede.storage.os_disk import OsDisk
 from ganymede.storage.root import Root
@@ -88,8 +89,7 @@ class JupyterNotary:
 def _secret(location: Path) -> bytes:
     """It is made whole or not at all: anyone could sign with an empty one."""
     if not location.exists():
-        with suppress(Overtaken), Draft(Root(location.parent, OsDisk()), location) as draft:
-            draft.location.chmod(0o600)
+        with suppress(Overtaken), Draft(Root(location.parent, OsDisk()), location, PRIVATE) as draft:
             draft.append(base64.encodebytes(secrets.token_bytes(1024)))
             draft.publish_as_new([location])
     return location.read_bytes()

@@ -21,6 +21,7 @@ from ganymede.actors.kernel.handle import KernelHandle
 from ganymede.actors.restore.handle import UNLISTED, Restore
 from ganymede.actors.rooms.handle import FileId, Rooms
 from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
+from ganymede.actors.runtime.memory import note_released
 from ganymede.actors.runtime.spawn import answer_later, spawn
 from ganymede.errors import BadInput, NotFound
 from ganymede.notebooks import ipynb
@@ -33,6 +34,9 @@ from ganymede.storage.storage import Threads
 
 ENDED_JOBS_KEPT = 2000
 ENDED_BYTES_KEPT = 256 * 2**20
+LARGE_JOB_BYTES = 2**20
+LARGE_JOB_KEPT_SECS = 60.0
+"""After its outcome was first read."""
 
 
 @mail_class
@@ -52,11 +56,16 @@ class _Accepted(Ask[None]):
 
 
 @mail_class
+class _JobExpired:
+    job_id: str
+
+
+@mail_class
 class _JobEnded:
     job: Job
 
 
-_Mail = h.ToExecution | _ExecutorOf | _ExecutorEnded | _Accepted | _JobEnded
+_Mail = h.ToExecution | _ExecutorOf | _ExecutorEnded | _Accepted | _JobEnded | _JobExpired
 
 
 class ExecutionActor:
@@ -70,6 +79,7 @@ class ExecutionActor:
         self._jobs: dict[str, tuple[str, Job]] = {}
         self._ended_sizes: dict[str, int] = {}
         self._ended_bytes = 0
+        self._expiring: set[str] = set()
         self.handle = h.Execution(self._mailbox)
 
     async def live(self) -> None:
@@ -88,9 +98,11 @@ class ExecutionActor:
                 jobs = (job for owner, job in self._jobs.values() if mail.kernel_id in (None, owner))
                 mail.answer.give([job.handle for job in jobs if not job.done.is_set()])
             case h.ReadJob():
-                answer_later(
-                    self._nursery, mail.answer, partial(_read, self._find(mail.kernel_id, mail.job_id))
-                )
+                job = self._find(mail.kernel_id, mail.job_id)
+                answer_later(self._nursery, mail.answer, partial(_read, job))
+                if self._ended_sizes.get(job.id, 0) >= LARGE_JOB_BYTES and job.id not in self._expiring:
+                    self._expiring.add(job.id)
+                    spawn(self._nursery, "A job's expiry", partial(self._expire, job.id))
             case h.CancelJob():
                 job = self._find(mail.kernel_id, mail.job_id)
                 answer_later(
@@ -110,6 +122,9 @@ class ExecutionActor:
                 mail.answer.give(None)
             case _JobEnded():
                 self._retire(mail.job)
+            case _JobExpired():
+                self._expiring.remove(mail.job_id)
+                self._forget(mail.job_id)
             case _:
                 assert_never(mail)
 
@@ -137,12 +152,20 @@ class ExecutionActor:
         return self._executors[kernel.id]
 
     def _retire(self, job: Job) -> None:
+        if job.order.is_batch and isinstance(job.order.notebook, h.ScratchNotebook):
+            del self._jobs[job.id]  # It holds a whole notebook, and its owner has a handle on it.
+            return
         self._ended_sizes[job.id] = job.output_bytes + sum(len(cell.source) for cell in job.cells)
         self._ended_bytes += self._ended_sizes[job.id]
         while len(self._ended_sizes) > ENDED_JOBS_KEPT or self._ended_bytes > ENDED_BYTES_KEPT:
-            oldest = next(iter(self._ended_sizes))
-            self._ended_bytes -= self._ended_sizes.pop(oldest)
-            del self._jobs[oldest]
+            self._forget(next(iter(self._ended_sizes)))
+
+    def _forget(self, job_id: str) -> None:
+        size = self._ended_sizes.pop(job_id, 0)
+        self._ended_bytes -= size
+        self._jobs.pop(job_id, None)
+        if size >= LARGE_JOB_BYTES:
+            note_released()
 
     # Child tasks
 
@@ -151,6 +174,10 @@ class ExecutionActor:
             await executor.live()
         finally:
             await self._mailbox.tell(_ExecutorEnded(kernel_id))
+
+    async def _expire(self, job_id: str) -> None:
+        await trio.sleep(LARGE_JOB_KEPT_SECS)
+        await self._mailbox.tell(_JobExpired(job_id))
 
     async def _watch_job(self, job: Job) -> None:
         await job.done.wait()

@@ -23,6 +23,7 @@ from ganymede.storage.uploads import LAST, Uploads
 class FilesActor:
     def __init__(self, storage: Storage, claims: Claims, rooms: Rooms) -> None:
         self._root = storage.root
+        self._state_dir = storage.state_dir
         self._notary = storage.notary
         self._run = storage.threads.run
         self._claims = claims
@@ -88,7 +89,7 @@ class FilesActor:
             case h.Delete():
                 await self._flush(mail.path, includes_folder=True)
                 async with self._taking_away(mail.path, None):
-                    await self._run(contents.delete, root, mail.path)
+                    await self._run(contents.delete, root, mail.path, self._state_dir)
             case h.Trust():
                 async with self._overwriting(mail.path):
                     await self._run(contents.trust_notebook, root, notary, mail.path)

@@ -16,6 +16,7 @@ from ganymede.actors.execution.handle import (
 )
 from ganymede.actors.kernel.handle import KernelHandle, Place, Reason
 from ganymede.actors.notebook_runs.copy import RunCopy
+from ganymede.actors.runtime.memory import note_released
 from ganymede.actors.runtime.spawn import contain
 from ganymede.actors.supervisor.handle import Kernels
 from ganymede.errors import NotFound, Refusal
@@ -120,6 +121,7 @@ class NotebookRun:
             executed = notebook.record(language_info, status == "ok", (error or {}).get("cell"))
             copy, found = await threads.run(_copy_and_results, executed)
             await in_ledger(self._ledger.end, self.id, status, found, error, copy)
+            note_released(len(copy))
         finally:
             await kernel.shut_down()
 

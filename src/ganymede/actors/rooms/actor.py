@@ -19,6 +19,7 @@ from ganymede.actors.rooms.awake import Alarm, AwakeRoom, Lasting
 from ganymede.actors.rooms.opening import Opener
 from ganymede.actors.runtime.alarms import Alarms
 from ganymede.actors.runtime.mailbox import Mailbox, refuse
+from ganymede.actors.runtime.memory import note_released
 from ganymede.actors.runtime.spawn import STOPPING
 from ganymede.errors import Fault, NotFound, Refusal, Unavailable
 from ganymede.notebooks.edits import EditApplier
@@ -224,6 +225,7 @@ class RoomActor:
         """`refusal` goes to whoever still waits."""
         if awake := self._awake:
             awake.abandon(refusal)
+            note_released(awake.stamp.size if awake.stamp else 0)
             self._log_id = next(iter(awake.state.log.stored_ids), self._log_id)
             self._is_unsaved = awake.state.is_unsaved
         self._awake = self._tasks = None

@@ -19,6 +19,7 @@ from ganymede.errors import Conflict, Fault, NoSpace, NotFound, Refusal
 from ganymede.notebooks.edits import EditApplier
 from ganymede.storage.access import LogGone
 from ganymede.storage.disk import Stamp
+from ganymede.storage.file_ids import identities_of
 from ganymede.storage.records import FileRef
 from ganymede.storage.room_file import Sight
 from ganymede.storage.storage import Threads
@@ -308,7 +309,7 @@ class AwakeRoom:
         self.state.note_saved(mail.saveable, mail.version)
         if mail.version:
             self.stamp, self.unreadable = mail.version.stamp, None
-            self._lasting.file = evolve(self._lasting.file, identities=(self.stamp.identity,))
+            self._lasting.file = evolve(self._lasting.file, identities=identities_of(self.stamp))
         mail.answer.give(None)
 
     def _on_sync_ended(self, mail: f.SyncEnded) -> None:

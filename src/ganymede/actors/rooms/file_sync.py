@@ -176,12 +176,12 @@ class FileTasks:
             # An edit in the file but not in the store would be doubled when its client brought it back.
             if behind := await self._room.ask(AboutToSave(saveable, prepared.version)):
                 await threads.run(self._storage.store.fall_behind, behind)
-            await threads.run(self._file.publish, path, prepared, over)
+            version = await threads.run(self._file.publish, path, prepared, over)
         except Overtaken:
             return False
         finally:
             prepared.draft.close()
-        await self._room.ask(Saved(saveable, prepared.version))
+        await self._room.ask(Saved(saveable, version))
         return True
 
     @asynccontextmanager

@@ -66,6 +66,7 @@ class Mailbox(Generic[M]):
 
     async def receive(self, deadline: float = math.inf) -> M | None:
         """The oldest message, or None once the deadline has come. Yields only if it has to wait."""
+        self._in_hand = None  # Its value may be large.
         if not self._mail:
             if deadline == math.inf:
                 await self._receiver.park()

@@ -1,10 +1,13 @@
 """Calls to a gateway. Each failure becomes a refusal that says what a person should check."""
 
+import re
 import ssl
 from contextlib import AbstractAsyncContextManager, suppress
+from functools import partial
 from urllib.parse import quote
 
 import httpx
+import trio
 from trio_websocket import WebSocketConnection, open_websocket_url
 
 from ganymede.errors import BadGateway, BadInput, NotFound
@@ -13,7 +16,12 @@ from ganymede.protocol.framing import V1
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import SIZE_LIMIT
 
-CONNECT_SECS = 10.0
+# These three are jupyter_server's.
+CONNECT_SECS = 40.0
+REQUEST_SECS = 42.0
+RETRY_PAUSES = (0.1, 0.2)
+
+CONFIRMING_PAUSES = (0.25, 0.75)
 
 
 class GatewayApi:
@@ -24,18 +32,45 @@ class GatewayApi:
         self._client = httpx.AsyncClient(headers=self._headers, verify=self._tls or False, trust_env=False)
 
     async def fetch(self, method: str, path: str, seconds: float, body: Json | None = None) -> bytes:
-        content = None if body is None else jsontext.dump(body)
         try:
-            response = await self._client.request(method, self.url + path, content=content, timeout=seconds)
+            response = await self._request(method, path, seconds, body)
         except httpx.HTTPError as error:
             raise BadGateway(f"Cannot reach the gateway at {self.url}: {_root_cause(error)}") from None
         if response.is_success:
             return response.content
-        said = f"{response.status_code} {_explanation(response)}"
-        if response.status_code == 404:
-            raise NotFound(f"The gateway at {self.url} answered {said}")
-        hint = " Check gateway_token." if response.status_code in (401, 403) else ""
-        raise BadGateway(f"The gateway at {self.url} answered {said.rstrip('.')}.{hint}")
+        status, words = response.status_code, _explanation(response)
+        said = f"The gateway at {self.url} answered {status} {words.rstrip('.')}."
+        if status == 404:
+            raise NotFound(said)
+        # Enterprise Gateway also answers 403 when a limit is reached, and then says so.
+        is_token = status == 401 or (status == 403 and re.search(r"^forbidden$|token", words, re.IGNORECASE))
+        raise BadGateway(f"{said} Check gateway_token." if is_token else said)
+
+    async def fetch_kernel(self, method: str, kernel_id: str, seconds: float, action: str = "") -> None:
+        """Raises NotFound only if the kernel is surely gone. A proxy that has lost its route says 404 too."""
+        path, body = kernel_path(kernel_id) + action, Json() if method == "POST" else None
+        for pause in CONFIRMING_PAUSES:
+            with suppress(NotFound):
+                await self.fetch(method, path, seconds, body)
+                return
+            await trio.sleep(pause)
+            try:
+                await self.call("GET", "/api/kernelspecs", seconds)
+            except NotFound as refusal:
+                raise BadGateway(str(refusal)) from None
+        await self.fetch(method, path, seconds, body)
+
+    async def _request(self, method: str, path: str, seconds: float, body: Json | None) -> httpx.Response:
+        """A POST is sent again only if it cannot have been carried out."""
+        content = None if body is None else jsontext.dump(body)
+        send = partial(self._client.request, method, self.url + path, content=content, timeout=seconds)
+        is_post = method == "POST"
+        for pause in RETRY_PAUSES:
+            with suppress(httpx.ConnectError if is_post else httpx.TransportError):
+                if (response := await send()).status_code not in ((503,) if is_post else (502, 503, 504)):
+                    return response
+            await trio.sleep(pause)
+        return await send()
 
     async def call(self, method: str, path: str, seconds: float, body: Json | None = None) -> Json:
         try:
@@ -74,8 +109,11 @@ def _root_cause(error: BaseException) -> str:
 
 
 def _explanation(response: httpx.Response) -> str:
-    """Enterprise Gateway explains in `reason`, and others in `message`."""
-    with suppress(BadInput):
+    """Gateways explain in `reason`, in `message`, in both, or in plain text."""
+    try:
         body = jsontext.parse_object(response.content, "")
-        return str(body.get("message") or body.get("reason") or "")[:500]
-    return response.reason_phrase
+        parts = [body.get("reason"), body.get("message")]
+    except BadInput:
+        parts = [] if response.text.lstrip().startswith("<") else [response.text]
+    words = dict.fromkeys(" ".join(str(part).split()) for part in parts if part)
+    return (": ".join(words) or response.reason_phrase)[:500]

@@ -2,27 +2,24 @@
 
 import logging
 import os
-import posixpath
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 import trio
-from attrs import evolve
 
-from ganymede.backends.gateway.api import GatewayApi
+from ganymede.backends.gateway.api import REQUEST_SECS, GatewayApi
 from ganymede.backends.gateway.remote import RemoteKernel, RemoteRun
+from ganymede.backends.gateway.specs import RemoteSpecs
 from ganymede.config import Policy
-from ganymede.errors import BadGateway, BadInput, NotFound, Refusal
-from ganymede.protocol import jsontext
+from ganymede.errors import BadGateway, BadInput, NotFound
 from ganymede.protocol.jsontext import Json
-from ganymede.protocol.kernelspec import Catalog, Kernelspec, read_kernelspec
+from ganymede.protocol.kernelspec import Catalog, Kernelspec
 from ganymede.protocol.message import Author
 from ganymede.seams import Ending, Launch, Run, RunEnded, Transport
 
 logger = logging.getLogger(__name__)
 
-LISTING_SECS = 3.0
 LEAST_DELETE_SECS = 1.0
 
 
@@ -33,7 +30,7 @@ class GatewayKernels:
         self._author = author
         self._user = os.environ.get("KERNEL_USERNAME") or user
         self._kernels: dict[str, RemoteKernel] = {}
-        self._outage: str | None = None
+        self._specs = RemoteSpecs(self._api, self._user)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -43,28 +40,13 @@ class GatewayKernels:
         await self._api.aclose()
 
     async def catalog(self) -> Catalog:
-        try:
-            listing = await self._api.call("GET", f"/api/kernelspecs?user={quote(self._user)}", LISTING_SECS)
-            models = jsontext.required(listing, "kernelspecs", dict)
-        except Refusal as refusal:
-            if str(refusal) != self._outage:
-                logger.warning("%s", refusal)
-            self._outage = str(refusal)
-            return Catalog(outage=self._outage)
-        self._outage, specs, problems = None, {}, {}
-        for name in models:
-            try:
-                specs[name.lower()] = _read_model(name, jsontext.required(models, name, dict))
-            except BadInput as error:
-                problems[name.lower()] = f"the gateway's spec for it is not valid: {error}"
-        default = str(listing.get("default")).lower()
-        return Catalog(specs, default if default in specs else next(iter(specs), None), problems)
+        return await self._specs.soon(self._nursery)
 
     async def find(self, name: str | None) -> Kernelspec:
-        return (await self.catalog()).choose(name)
+        return (await self._specs.fresh(self._nursery)).choose(name)
 
     async def resource(self, spec: Kernelspec, file_name: str) -> bytes:
-        return await self._api.fetch("GET", f"/kernelspecs/{spec.name}/{quote(file_name)}", LISTING_SECS)
+        return await self._api.fetch("GET", f"/kernelspecs/{spec.name}/{quote(file_name)}", REQUEST_SECS)
 
     @asynccontextmanager
     async def launch(self, launch: Launch) -> AsyncIterator[Run]:
@@ -118,12 +100,3 @@ async def _contained(remote: RemoteKernel, request: Json, startup_secs: float) -
     except Exception as error:
         logger.exception("The link to a gateway's kernel failed")
         remote.created.refuse(BadGateway(f"The link to the gateway failed: {error!r}"))
-
-
-def _read_model(name: str, model: Json) -> Kernelspec:
-    # Whatever its own mode is, the gateway is asked over HTTP to interrupt it.
-    spec = read_kernelspec(
-        name, jsontext.required(model, "spec", dict) | {"interrupt_mode": "signal"}, "remote"
-    )
-    urls = jsontext.optional(model, "resources", dict) or {}
-    return evolve(spec, resources={key: unquote(posixpath.basename(str(url))) for key, url in urls.items()})

@@ -8,7 +8,7 @@ import trio
 from trio.lowlevel import ParkingLot
 from trio_websocket import ConnectionClosed, HandshakeError, WebSocketConnection
 
-from ganymede.backends.gateway.api import GatewayApi, kernel_path
+from ganymede.backends.gateway.api import REQUEST_SECS, GatewayApi
 from ganymede.errors import BadGateway, BadInput, NotFound
 from ganymede.protocol.framing import Framing, choose_framing
 from ganymede.protocol.message import FROM_KERNEL, SIZE_LIMIT, Author, Message
@@ -75,7 +75,7 @@ class Link:
 
     async def _kernel_exists(self) -> bool:
         try:
-            await self._api.fetch("GET", kernel_path(self._remote_id), ANSWER_SECS)
+            await self._api.fetch_kernel("GET", self._remote_id, REQUEST_SECS)
         except NotFound:
             return False
         except BadGateway as refusal:
@@ -147,7 +147,7 @@ class Link:
 
     async def _interrupt(self) -> None:
         try:
-            await self._api.fetch("POST", kernel_path(self._remote_id) + "/interrupt", ANSWER_SECS, {})
+            await self._api.fetch_kernel("POST", self._remote_id, REQUEST_SECS, "/interrupt")
         except (BadGateway, NotFound) as refusal:
             self._log(f"The interrupt failed. {refusal}")
 

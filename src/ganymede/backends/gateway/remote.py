@@ -6,9 +6,9 @@ from functools import partial
 import trio
 
 from ganymede.answer import Answer
-from ganymede.backends.gateway.api import GatewayApi, kernel_path
-from ganymede.backends.gateway.link import ANSWER_SECS, Link
-from ganymede.errors import NotFound, Refusal
+from ganymede.backends.gateway.api import REQUEST_SECS, GatewayApi
+from ganymede.backends.gateway.link import Link
+from ganymede.errors import BadGateway, NotFound, Refusal
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Author, Message
@@ -29,6 +29,7 @@ class RemoteKernel:
         self._life = trio.CancelScope()
         self._run: RemoteRun | None = None
         self._has_fresh_run = True
+        self._is_missing = False
         self._dying_session: str | None = None
         self._link: Link
         self.created = Answer[None]()
@@ -49,9 +50,11 @@ class RemoteKernel:
             self.created.give(None)
             with self._life:
                 await self._link.keep_open()
+                self._is_missing = True
             self._end(_GONE)
-            with suppress(NotFound):
-                await self._api.fetch("DELETE", kernel_path(self._id), ANSWER_SECS)
+            if not self._is_missing:  # If that were wrong after all, a delete would end someone's work.
+                with suppress(NotFound):
+                    await self._api.fetch_kernel("DELETE", self._id, REQUEST_SECS)
         except Refusal as refusal:
             if self._id:
                 self._log(f"It may still be running there. {refusal}")
@@ -67,10 +70,15 @@ class RemoteKernel:
         """Adopts a run that the gateway began by itself, and otherwise asks it for a restart."""
         await self.created.wait()
         assert self._id
-        if not self._has_fresh_run:
-            await self._api.fetch("POST", kernel_path(self._id) + "/restart", startup_secs, {})
-        elif self._run:
-            await self._api.fetch("GET", kernel_path(self._id), ANSWER_SECS)
+        try:
+            if not self._has_fresh_run:
+                await self._api.fetch_kernel("POST", self._id, startup_secs, "/restart")
+            elif self._run:
+                with suppress(BadGateway):  # The link waits for a gateway that is out of reach.
+                    await self._api.fetch_kernel("GET", self._id, REQUEST_SECS)
+        except NotFound:
+            self._is_missing = True
+            raise
         if self.is_gone:
             raise NotFound("The gateway no longer has the kernel.")
         self._has_fresh_run = False

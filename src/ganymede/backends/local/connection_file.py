@@ -1,8 +1,15 @@
-"""The ports and key that a kernel process is told to use."""
+"""The addresses and keys that a kernel process is told to use.
+
+The signing key guards only what goes to a kernel. Anyone who can reach its port can read its output. So the
+link is encrypted if the kernel says that it can be, or else goes through a private folder if it is known to.
+"""
 
 import os
+import re
 import secrets
+import shutil
 import socket
+import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -10,9 +17,16 @@ from attrs import frozen
 from jupyter_core.paths import jupyter_runtime_dir
 
 from ganymede.protocol import jsontext
+from ganymede.protocol.kernelspec import Kernelspec
 
 HOST = "127.0.0.1"
+LONGEST_SOCKET_PATH = 100
+
 _SOCKETS = ("shell", "control", "stdin", "iopub", "hb")
+# Started directly: a wrapper may put the kernel in a container, which would not see the folder.
+_KNOWS_IPC = re.compile(
+    r"python[\d.]* (-X ?\S+ )*-m (ipykernel|ipykernel_launcher|bash_kernel) |R .*IRkernel::main\(\)"
+)
 
 
 @frozen
@@ -20,19 +34,39 @@ class Connection:
     path: Path
     key: str
     ports: dict[str, int]
+    curve_keys: tuple[bytes, bytes] | None = None
+    """Public, then secret."""
+    folder: Path | None = None
+    """Where its Unix sockets are, if it has those in place of ports."""
+
+    def address(self, channel: str) -> str:
+        return (
+            f"ipc://{self.folder}/k-{self.ports[channel]}"
+            if self.folder
+            else f"tcp://{HOST}:{self.ports[channel]}"
+        )
 
     def write(self, kernel_name: str) -> None:
         info = {f"{name}_port": port for name, port in self.ports.items()} | {
-            "ip": HOST,
-            "transport": "tcp",
+            "ip": f"{self.folder}/k" if self.folder else HOST,
+            "transport": "ipc" if self.folder else "tcp",
             "key": self.key,
             "signature_scheme": "hmac-sha256",
             "kernel_name": kernel_name,
         }
+        if self.curve_keys:
+            info["curve_publickey"], info["curve_secretkey"] = (key.decode() for key in self.curve_keys)
+        if self.folder:
+            self.folder.mkdir(0o700)
         write_private(self.path, jsontext.dump(info))
 
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
+        if self.folder:
+            shutil.rmtree(self.folder, ignore_errors=True)
 
-def new_connection(kernel_id: str, ports_in_use: set[int]) -> Connection:
+
+def new_connection(kernel_id: str, spec: Kernelspec, ports_in_use: set[int]) -> Connection:
     """`ports_in_use` are promised to other kernels, which may not have bound them yet."""
     ports: list[int] = []
     with ExitStack() as held:
@@ -41,8 +75,11 @@ def new_connection(kernel_id: str, ports_in_use: set[int]) -> Connection:
             probe.bind((HOST, 0))
             if (port := probe.getsockname()[1]) not in ports_in_use:
                 ports.append(port)
-    path = Path(jupyter_runtime_dir(), f"kernel-{kernel_id}.json")
-    return Connection(path, secrets.token_hex(32), dict(zip(_SOCKETS, ports, strict=True)))
+    path, curve_keys = Path(jupyter_runtime_dir(), f"kernel-{kernel_id}.json"), _curve_keys(spec)
+    folder = None if curve_keys else _socket_folder(spec)
+    return Connection(
+        path, secrets.token_hex(32), dict(zip(_SOCKETS, ports, strict=True)), curve_keys, folder
+    )
 
 
 def write_private(path: Path, data: bytes) -> None:
@@ -50,3 +87,21 @@ def write_private(path: Path, data: bytes) -> None:
     path.unlink(missing_ok=True)
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         file.write(data)
+
+
+def _curve_keys(spec: Kernelspec) -> tuple[bytes, bytes] | None:
+    import zmq
+
+    supported = spec.metadata.get("supported_encryption")
+    names = {
+        str(name).strip().lower() for name in (supported if isinstance(supported, list) else [supported])
+    }
+    return zmq.curve_keypair() if "curve" in names and zmq.has("curve") else None
+
+
+def _socket_folder(spec: Kernelspec) -> Path | None:
+    if not _KNOWS_IPC.match(" ".join([*map(os.path.basename, spec.argv[:1]), *spec.argv[1:]])):
+        return None
+    name = f"ganymede-{secrets.token_hex(8)}"
+    usual = Path(tempfile.gettempdir(), name)
+    return usual if len(os.fsencode(usual / "k-65535")) <= LONGEST_SOCKET_PATH else Path("/tmp", name)

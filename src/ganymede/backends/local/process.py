@@ -23,13 +23,13 @@ LAST_OUTPUT_SECS = 0.2
 REAP_SECS = 2.0
 
 # Its stdin is a pipe from the server, which the system closes however the server dies.
-_WATCHDOG = 'read -r _; kill -s KILL -- "-$1"; rm -f -- "$2"'
+_WATCHDOG = 'read -r _; kill -s KILL -- "-$1"; shift; rm -rf -- "$@"'
 _THIS_PYTHON = ("python", "python3", f"python3.{sys.version_info.minor}")
 
 
 @asynccontextmanager
 async def run_process(launch: Launch, ports_in_use: set[int]) -> AsyncIterator[Run]:
-    connection = new_connection(launch.kernel_id, ports_in_use)
+    connection = new_connection(launch.kernel_id, launch.spec, ports_in_use)
     ports_in_use.update(connection.ports.values())
     process = KernelProcess(launch, connection)
     try:
@@ -84,7 +84,7 @@ class KernelProcess:
                     _WATCHDOG,
                     "ganymede-watchdog",
                     str(self._kernel.pid),
-                    self.connection.path,
+                    *filter(None, (self.connection.path, self.connection.folder)),
                 ],
                 cwd="/",
                 env={"PATH": os.defpath},
@@ -120,7 +120,7 @@ class KernelProcess:
         self._is_killed = True  # The group's number may now be given to another.
 
     def clean_up(self) -> None:
-        self.connection.path.unlink(missing_ok=True)
+        self.connection.remove()
         if self._watchdog:
             self._watchdog.kill()
         for process in filter(None, (self._watchdog, self._kernel)):

@@ -10,7 +10,6 @@ from contextlib import ExitStack, asynccontextmanager
 import trio
 import zmq
 
-from ganymede.backends.local.connection_file import HOST
 from ganymede.backends.local.process import KernelProcess
 from ganymede.errors import BadInput
 from ganymede.protocol.message import SIZE_LIMIT, TO_KERNEL, Message, from_parts
@@ -53,7 +52,10 @@ class ZeroMQ:
                     self._context.socket(zmq.SUB if channel == "iopub" else zmq.DEALER)
                 )
                 _configure(socket, process.launch.run_id)
-                socket.connect(f"tcp://{HOST}:{process.connection.ports[channel]}")
+                if keys := process.connection.curve_keys:
+                    socket.curve_serverkey = keys[0]
+                    socket.curve_publickey, socket.curve_secretkey = keys
+                socket.connect(process.connection.address(channel))
                 selector.register(socket.fileno(), selectors.EVENT_READ)
                 sockets[channel] = socket
             yield ZeroMQTransport(process, sockets, selector.fileno())

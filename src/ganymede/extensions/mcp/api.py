@@ -1,6 +1,7 @@
 """The tools' way to the server."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import parse_qs, quote, urlsplit
 
@@ -15,6 +16,16 @@ from ganymede.protocol.jsontext import Json
 
 POLL_SECS = 0.05
 LONGEST_WAIT_SECS = 600
+CANCEL_SECS = 5
+MESSAGE_CHARACTERS = 2000
+
+_ADVICE = {
+    (404, "contents"): "list_notebooks gives the paths.",
+    (404, "cells"): "list_notebooks gives the paths, and read_notebook the cells' ids.",
+    (409, "cells"): "Call read_cell with part='source', and try again with its version.",
+    (404, "kernels"): "open_notebook gives the notebook a kernel, and lists its cells' ids.",
+    (404, "kernelspecs"): "list_kernelspecs gives the names.",
+}
 
 
 class Api:
@@ -35,10 +46,31 @@ class Api:
         try:
             response = await self._client.request(method, route, content=content, params=query)
         except httpx.TransportError as error:
-            raise ToolError(f"The Ganymede server cannot be reached: {error!r}") from None
+            said = f"The Ganymede server cannot be reached ({error!r}). Ask the person to start it again."
+            raise ToolError(said) from None
         if response.is_error:
-            raise ServerRefused(response.status_code, response.json()["message"])
+            advice = _ADVICE.get((response.status_code, route.partition("/")[0]), "")
+            message = response.json()["message"][:MESSAGE_CHARACTERS]
+            raise ServerRefused(
+                response.status_code, f"{message.rstrip('.')}. {advice}" if advice else message
+            )
         return response.json() if response.content else None
+
+    async def begin(self, route: str, body: Json) -> Any:
+        """A cancel waits for the answer, which names what there is to cancel."""
+        await trio.lowlevel.checkpoint_if_cancelled()
+        with trio.CancelScope(shield=True):
+            return await self.call("POST", route, body)
+
+    @asynccontextmanager
+    async def cancelling(self, route: str) -> AsyncIterator[None]:
+        """If the tool call is cancelled in the block, so is the work at `route`."""
+        try:
+            yield
+        except* trio.Cancelled:
+            with trio.move_on_after(CANCEL_SECS, shield=True), suppress(ToolError):
+                await self.call("DELETE", route)
+            raise
 
     async def poll(self, route: str, seconds: float, is_settled: Callable[[Json], object]) -> Json:
         """The state when it settles, or when the time is up. Giving up disturbs nothing."""

@@ -1,14 +1,11 @@
 """Cells and outputs in a form and a size that a model can read."""
 
-import base64
 import json
-import re
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
 
 from mcp.server.mcpserver import Image
 
+from ganymede.extensions.mcp.outputs import bounded_image, images_in, output_text
 from ganymede.protocol.jsontext import Json
 
 CHARACTERS_PER_CELL = 4000
@@ -17,10 +14,6 @@ CHARACTERS_PER_STEP = 1000
 CHARACTERS_PER_LINE = 200
 ENTRIES_PER_LIST = 100
 IMAGES_PER_ANSWER = 8
-
-_COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_TEXT_TYPES = ("text/markdown", "text/plain", "text/html")
 
 Content = list[str | Image]
 
@@ -116,27 +109,9 @@ def _as_many_as_fit(entries: Iterator[Json]) -> list[Json]:
     return shown
 
 
-def output_text(cell: Json) -> str:
-    return _COLOUR_CODES.sub("", "".join(map(_text_of, cell.get("outputs") or ())))
-
-
-def images_of(cells: list[Json]) -> list[Image]:
-    return list(islice(_images(cells), IMAGES_PER_ANSWER))
-
-
-def _images(cells: list[Json]) -> Iterator[Image]:
-    for data in (output.get("data", {}) for cell in cells for output in cell.get("outputs", ())):
-        if kind := next((kind for kind in _IMAGE_TYPES if kind in data), None):
-            with suppress(ValueError, TypeError):
-                yield Image(data=base64.b64decode(data[kind]), format=kind.removeprefix("image/"))
-
-
-def _text_of(output: Json) -> str:
-    if output["output_type"] == "stream":
-        return str(output["text"])
-    if output["output_type"] == "error":
-        return "\n".join(output.get("traceback") or [f"{output.get('ename')}: {output.get('evalue')}"]) + "\n"
-    data = output.get("data", {})
-    if image := next((kind for kind in _IMAGE_TYPES if kind in data), None):
-        return f"[{image}]\n"
-    return next((f"{data[kind]}\n" for kind in _TEXT_TYPES if kind in data), as_text(data) + "\n")
+def images_of(cells: list[Json], first: int = 0) -> Content:
+    found = images_in(cells)
+    shown: Content = [bounded_image(*image) for image in found[first : first + IMAGES_PER_ANSWER]]
+    if (rest := len(found) - first - len(shown)) > 0:
+        shown.append(f"[{rest} more images: read_cell gives a cell's, from its `first_image` on.]")
+    return shown

@@ -7,15 +7,19 @@ from typing import Any, Literal
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
+from trio.to_thread import run_sync
 
 from ganymede.extensions.mcp import presenting
 from ganymede.extensions.mcp.api import Api, ServerRefused, clean_path, in_route
+from ganymede.extensions.mcp.outputs import output_text
 from ganymede.extensions.mcp.presenting import CHARACTERS_PER_ANSWER, Content, as_text, present
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.version import __version__
 
 FOLDERS_SEARCHED = 200
+NOTEBOOKS_LISTED = 500
 LOG_LINES = 100
+WARNINGS_SHOWN = 20
 CELLS_REPORTED = 200
 
 INSTRUCTIONS = """Jupyter notebooks, which a person may have open too. Paths start at the server's root.
@@ -52,7 +56,7 @@ class Tools:
         ]
         return as_text({"default": listing["default"], "kernelspecs": specs})
 
-    async def list_notebooks(self, folder: str = "") -> str:
+    async def list_notebooks(self, folder: str = "", offset: int = 0) -> str:
         """The notebooks in a folder and under it."""
         notebooks, folders = [], deque([folder])
         for _ in range(FOLDERS_SEARCHED):
@@ -63,7 +67,10 @@ class Tools:
             )["content"]
             notebooks += [entry["path"] for entry in entries if entry["type"] == "notebook"]
             folders += [entry["path"] for entry in entries if entry["type"] == "directory"]
-        return as_text({"notebooks": notebooks, "folders_not_searched": list(folders)[:FOLDERS_SEARCHED]})
+        listing: Json = {"notebooks": notebooks[offset : offset + NOTEBOOKS_LISTED]}
+        if (end := offset + NOTEBOOKS_LISTED) < len(notebooks):
+            listing["more"] = f"{len(notebooks) - end} more: list_notebooks with offset={end}"
+        return as_text(listing | {"folders_not_searched": list(folders)[:FOLDERS_SEARCHED]})
 
     async def open_notebook(self, path: str, kernel: str | None = None) -> Content:
         """Gives a notebook a kernel, or joins the one it has, and reads it. Creates it if there is none.
@@ -90,7 +97,7 @@ class Tools:
             "POST", "sessions", {"path": path, "name": path.rpartition("/")[2], "kernel": wanted}
         )
         facts = {"kernel": session["kernel"]} | await self._word_of_a_loss(session["kernel"]["id"])
-        return present(facts, await self._cells(path))
+        return await run_sync(present, facts, await self._cells(path))
 
     async def read_notebook(self, path: str, from_cell: str | None = None) -> Content:
         """A notebook's cells, with their ids, versions and outputs. Long ones are cut."""
@@ -100,16 +107,22 @@ class Tools:
         )
         if start is None and from_cell:
             raise ToolError(f"The notebook has no cell {from_cell!r}.")
-        return present({}, cells[start:])
+        return await run_sync(present, {}, cells[start:])
 
     async def read_cell(
-        self, path: str, cell_id: str, part: Literal["output", "source"] = "output", offset: int = 0
+        self,
+        path: str,
+        cell_id: str,
+        part: Literal["output", "source"] = "output",
+        offset: int = 0,
+        first_image: int = 0,
     ) -> Content:
-        """More of one cell's output or source, from a character offset."""
+        """More of one cell's output or source, from a character offset. Images are counted from 0."""
         (cell,) = await self._cells(path, cell_id)
-        text = cell["source"] if part == "source" else presenting.output_text(cell)
+        text = cell["source"] if part == "source" else await run_sync(output_text, cell)
         excerpt = presenting.excerpt(part, text, max(offset, 0), CHARACTERS_PER_ANSWER)
-        images = presenting.images_of([cell]) if part == "output" and not offset else []
+        has_images = part == "output" and (first_image or not offset)
+        images = await run_sync(presenting.images_of, [cell], max(first_image, 0)) if has_images else []
         return [as_text({"id": cell_id, "version": cell["version"]} | excerpt), *images]
 
     async def add_cell(
@@ -155,6 +168,11 @@ class Tools:
         facts: Json = {
             key: job[key] for key in ("status", "failed", "input_request", "save_error") if job.get(key)
         }
+        if asked := facts.get("input_request"):
+            facts["input_request"] = {
+                "prompt": str(asked.get("prompt"))[:1000],
+                "password": bool(asked.get("password")),
+            }
         if job["error"]:
             facts["error"] = {
                 key: str(value)[:1000] for key, value in job["error"].items() if key != "traceback"
@@ -170,15 +188,18 @@ class Tools:
         if job["is_restore"]:  # Its cells show their saved outputs, which say nothing of how it went.
             facts, reached = facts | presenting.restore_progress(job), [job["failed"]]
         cells = {cell["id"]: cell for cell in await self._cells(job["path"])} if job["path"] else {}
-        return present(facts, [cells[cell_id] for cell_id in dict.fromkeys(reached) if cell_id in cells])
+        return await run_sync(
+            present, facts, [cells[cell_id] for cell_id in dict.fromkeys(reached) if cell_id in cells]
+        )
 
     async def answer_input(self, request: str, text: str, timeout_secs: float = 30) -> Content:
         """Answers the prompt that your request's cell is waiting on, and waits for it some more."""
         kernel_id, _, job_id = map(in_route, request.partition(":"))
         if "input_request" not in await self._api.call("GET", f"kernels/{kernel_id}/requests/{job_id}"):
             raise ToolError("This request is not waiting for input.")
-        await self._api.call("POST", f"kernels/{kernel_id}/input", {"input": text})
-        return await self.wait_for_cells(request, timeout_secs)
+        async with self._api.cancelling(f"kernels/{kernel_id}/requests/{job_id}"):
+            await self._api.call("POST", f"kernels/{kernel_id}/input", {"input": text})
+            return await self.wait_for_cells(request, timeout_secs)
 
     async def interrupt_kernel(self, path: str) -> str:
         """Interrupts whatever the notebook's kernel is running, whoever started it, and empties its queue."""
@@ -239,21 +260,26 @@ class Tools:
         timeout_secs: float = 30,
     ) -> str:
         """Runs a copy of a notebook from the top on a fresh kernel, with parameters. Gives its results."""
-        run = await self._api.call("POST", "runs", {"path": path, "params": params, "kernel": kernel})
-        warnings = "".join(f"Warning: {warning}\n" for warning in run["warnings"])
-        return warnings + await self.wait_for_run(run["id"], timeout_secs)
+        run = await self._api.begin("runs", {"path": path, "params": params, "kernel": kernel})
+        async with self._api.cancelling(f"runs/{run['id']}"):
+            return await self._read_run(run["id"], timeout_secs, 0, run["warnings"][:WARNINGS_SHOWN])
 
     async def wait_for_run(self, run_id: str, timeout_secs: float = 30, offset: int = 0) -> str:
         """Waits some more for a run that was still queued or running. `offset` reads on in a long record."""
-        text = as_text(await self._api.poll(f"runs/{in_route(run_id)}", timeout_secs, _has_ended))
+        return await self._read_run(run_id, timeout_secs, max(offset, 0), [])
+
+    async def _read_run(self, run_id: str, timeout_secs: float, offset: int, warnings: list[str]) -> str:
+        record = await self._api.poll(f"runs/{in_route(run_id)}", timeout_secs, _has_ended)
+        text = as_text(record | ({"warnings": warnings} if warnings else {}))
         end = offset + CHARACTERS_PER_ANSWER
         return text[offset:end] + (
             f"\n[Cut. Call wait_for_run with offset={end}.]" if end < len(text) else ""
         )
 
     async def _start(self, kernel_id: str, route: str, body: Json, timeout_secs: float) -> Content:
-        job = await self._api.call("POST", f"kernels/{kernel_id}/{route}", body)
-        return await self.wait_for_cells(f"{kernel_id}:{job['request_id']}", timeout_secs)
+        job = await self._api.begin(f"kernels/{kernel_id}/{route}", body)
+        async with self._api.cancelling(f"kernels/{kernel_id}/requests/{job['request_id']}"):
+            return await self.wait_for_cells(f"{kernel_id}:{job['request_id']}", timeout_secs)
 
     async def _cells(self, path: str, *ids: str) -> list[Json]:
         return list((await self._api.call("GET", f"cells/{in_route(path)}", id=ids))["cells"])

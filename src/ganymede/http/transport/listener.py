@@ -26,8 +26,11 @@ from hypercorn.trio.tcp_server import MAX_RECV, TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ganymede.actors.runtime import memory
 from ganymede.actors.runtime.spawn import contain
 from ganymede.config import USUAL_PORTS, Config, ConfigError
+from ganymede.http.transport import sigpipe
+from ganymede.http.transport.strangers import Strangers, descriptor_limit
 
 logger = logging.getLogger(__name__)
 
@@ -39,8 +42,15 @@ LINGER_SECS = 60.0
 UNSENT_BYTES = 2**20
 HEADERS_LIMIT = 64 * 2**10
 
+_TOO_MANY = (
+    b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-type: application/json\r\n\r\n"
+    b'{"message": "The server has too many connections. Raise its limit of open files."}'
+)
+
 TAKE_STREAM = "ganymede.take_stream"
 """The key, in a websocket's scope, of a function that gives the app the connection's raw stream."""
+VOUCH = "ganymede.vouch"
+"""The key, in every scope, of the function that the app calls if the request has the token or a login."""
 
 
 def bind(config: Config) -> socket.socket:
@@ -68,13 +78,16 @@ class Listener:
         self._context = WorkerContext(None)
         self._accepting = trio.CancelScope()
         self._streams: set[trio.SocketStream] = set()
+        self._strangers = Strangers()
         self._can_serve, self._accepts_no_more, self._finished = trio.Event(), trio.Event(), trio.Event()
 
     async def serve_connections(self) -> None:
         """Apart from `accept`, so that they outlast a fault there."""
-        async with trio.open_nursery() as self._connections:
+        async with trio.open_nursery() as self._connections, trio.open_nursery() as watching:
+            watching.start_soon(self._strangers.close_the_overdue)
             self._can_serve.set()
             await self._accepts_no_more.wait()
+            watching.cancel_scope.cancel()
         self._finished.set()
 
     async def accept(self) -> None:
@@ -84,6 +97,7 @@ class Listener:
             return
         bound = self._socket or socket.create_server(self._address, family=self._family, backlog=BACKLOG)
         self._socket = None
+        sigpipe.silence(bound)
         listener = trio.SocketListener(trio.socket.from_stdlib_socket(bound))
         with trio.CancelScope() as self._accepting:
             await trio.serve_listeners(self._serve_one, [listener], handler_nursery=self._connections)
@@ -103,29 +117,44 @@ class Listener:
     async def _serve_one(self, stream: trio.SocketStream) -> None:
         self._streams.add(stream)
         try:
+            sigpipe.silence(stream.socket)
+            # The system gives the lowest free number, so a high one means that few are left for saving.
+            if stream.socket.fileno() >= descriptor_limit() * 7 // 8 and not self._strangers.close_oldest():
+                await stream.send_all(_TOO_MANY)
+                return
+            self._strangers.add(stream)
             if hasattr(socket, "TCP_NOTSENT_LOWAT"):  # trio's 16 KiB makes a large body a great many writes.
                 stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
-            await _Connection(self._app, self._config, self._context, stream).run()
+            await _Connection(self._app, self._config, self._context, stream, self._strangers).run()
         except Exception as error:
             logger.debug("A connection failed: %r", error)
         except BaseException as error:
             contain(error, "A connection")
         finally:
             self._streams.remove(stream)
+            self._strangers.remove(stream)
 
 
 class _Connection(TCPServer):
     def __init__(
-        self, app: ASGIApp, config: HypercornConfig, context: WorkerContext, stream: trio.SocketStream
+        self,
+        app: ASGIApp,
+        config: HypercornConfig,
+        context: WorkerContext,
+        stream: trio.SocketStream,
+        strangers: Strangers,
     ) -> None:
         super().__init__(ASGIWrapper(cast(Any, self._call_app)), config, context, {}, cast(Any, stream))
         self._app = app
         self._socket_stream = stream
-        self._is_taken = False
+        self._strangers = strangers
+        self._bytes_passed = 0
+        self._is_taken = self._was_vouched_for = False
 
     async def _read_data(self) -> None:
         try:
             while data := await self._socket_stream.receive_some(MAX_RECV):
+                self._bytes_passed += len(data)
                 await self.protocol.handle(RawData(bytes(data)))
                 if self._websocket():
                     return  # The app answers, and the connection ends when the app does.
@@ -146,6 +175,32 @@ class _Connection(TCPServer):
         return self._socket_stream
 
     async def _call_app(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_vouched_for = False
+
+        def vouch() -> None:
+            nonlocal is_vouched_for
+            is_vouched_for = self._was_vouched_for = True
+            self._strangers.remove(self._socket_stream)
+
+        def note_progress() -> None:
+            # A proxy sends everyone's requests down one connection. With HTTP/2 they are under way at once.
+            if not (is_vouched_for or (self._was_vouched_for and scope["http_version"] == "2")):
+                self._strangers.add(self._socket_stream)
+
+        async def watched_send(event: Message) -> None:
+            note_progress()
+            self._bytes_passed += len(event.get("body", b""))
+            await send(event)
+
+        scope[VOUCH] = vouch
+        note_progress()
+        try:
+            await self._answer(scope, receive, watched_send)
+        finally:
+            memory.note_released(self._bytes_passed)
+            self._bytes_passed = 0
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "websocket":
             await self._app(scope | {TAKE_STREAM: self._take_stream}, receive, send)  # type: ignore[operator]
             if self._is_taken:
@@ -188,6 +243,8 @@ class _Body:
             if event["status"] != 413:  # Many clients cannot read an answer until they have sent all.
                 with trio.move_on_after(UNREAD_BODY_SECS):
                     await self._discard()
+            if not self._is_read:  # hypercorn will close it, and the client must not send more down it.
+                event["headers"] = [*event["headers"], (b"connection", b"close")]
             self._spawn(self._discard)
         await self._send(event)
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import struct
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager
 from typing import NoReturn
 
@@ -13,6 +13,7 @@ from wsproto.connection import Connection, ConnectionState, ConnectionType
 from wsproto.frame_protocol import CloseReason, Opcode
 from wsproto.utilities import generate_accept_token
 
+from ganymede.actors.runtime.memory import note_released
 from ganymede.errors import BadInput
 from ganymede.http.transport.listener import TAKE_STREAM
 from ganymede.protocol.message import SIZE_LIMIT
@@ -20,8 +21,12 @@ from ganymede.protocol.message import SIZE_LIMIT
 PING_EVERY_SECS = 30.0
 SILENCE_LIMIT_SECS = 90.0
 CLOSE_SECS = 20.0
+LOGOUT_SECS = 0.5
 READ_BYTES = 64 * 2**10
 WRITE_BYTES = 2**20
+
+LOGIN_ENDS = "ganymede.login_ends"
+"""The key, in the scope of a browser's websocket, of a function that returns when its login has ended."""
 
 TEXT, BINARY, PING = int(Opcode.TEXT), int(Opcode.BINARY), int(Opcode.PING)
 Frames = Iterable[tuple[int, bytes]]
@@ -52,10 +57,14 @@ async def accept(request: HTTPConnection, subprotocol: str | None = None) -> Asy
     try:
         async with trio.open_nursery() as socket.tasks:
             socket.tasks.start_soon(socket.keep_alive)
+            if login_ends := request.scope.get(LOGIN_ENDS):
+                socket.tasks.start_soon(socket.close_after, login_ends)
             yield socket
             socket.tasks.cancel_scope.cancel()
     except* SocketClosed:
         pass
+    finally:
+        note_released(socket.bytes_passed)
 
 
 class WebSocket:
@@ -69,6 +78,7 @@ class WebSocket:
         self._writing = trio.StrictFIFOLock()
         self._pong: bytes | None = None
         self._can_write = True
+        self.bytes_passed = 0
         self._peer_has_closed = False
         self._alive_at = trio.current_time()
 
@@ -131,6 +141,12 @@ class WebSocket:
             if not self._writing.locked():
                 self.tasks.start_soon(self.send, [(PING, b"")])
 
+    async def close_after(self, login_ends: Callable[[], Awaitable[None]]) -> None:
+        await login_ends()
+        with trio.move_on_after(LOGOUT_SECS):
+            await self.close(CloseReason.POLICY_VIOLATION, "The login has ended.")
+        raise SocketClosed
+
     def _declared_size(self) -> int:
         """Of the frame under way, so that one too large is refused at its start. wsproto does not say."""
         header = self._parser._proto._frame_decoder.header
@@ -151,6 +167,7 @@ class WebSocket:
             if not data:
                 raise SocketClosed
             self._alive_at = trio.current_time()
+            self.bytes_passed += len(data)
             self._parser.receive_data(bytes(data))
             self._events = self._parser.events()
         return event
@@ -180,6 +197,7 @@ class WebSocket:
         scope.deadline = min(scope.deadline, trio.current_time() + CLOSE_SECS)
 
     async def _write_all(self, data: memoryview) -> None:
+        self.bytes_passed += len(data)
         while len(data) > WRITE_BYTES:
             await self._stream.send_all(data[:WRITE_BYTES])
             data = data[WRITE_BYTES:]

@@ -75,6 +75,8 @@ class Scenario:
     files: tuple[str, ...]
     compact_after_bytes: int
     steps: tuple[Step, ...]
+    can_exchange: bool
+    """Whether the disk can swap two names. NFS cannot."""
 
 
 def scenario_of(seed: int) -> Scenario:
@@ -96,4 +98,5 @@ def scenario_of(seed: int) -> Scenario:
         (("a.ipynb",), ("a.ipynb",), ("a.ipynb", "sub/b.ipynb"), ("a.txt",), ("a.ipynb", "b.txt"))
     )
     servers, shares = random.choice((1, 1, 2)), random.random() < 0.7
-    return Scenario(seed, servers, shares, files, random.choice((2**20, 0)), tuple(map(step, acts)))
+    compact_after, steps = random.choice((2**20, 0)), tuple(map(step, acts))
+    return Scenario(seed, servers, shares, files, compact_after, steps, random.random() < 0.75)

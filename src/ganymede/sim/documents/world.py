@@ -71,6 +71,7 @@ class World:
             self._on_commit,
         )
         machine.on_replace, machine.latency = self._on_replace, self._latency
+        machine.can_exchange = scenario.can_exchange
         self._words = Words()
         self._outsider = Outsider(machine, self._history, self._words)
         self._callers = Callers(outcome, self._outsider, self._words)
