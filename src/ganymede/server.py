@@ -101,7 +101,8 @@ def _storage(config: Config, author: Author) -> Iterator[Storage]:
     rewrites.recover()
     with closing(store), closing(Ledger(config.state_dir, config.root_dir)) as ledger:
         threads = map(RealThreads, (DISK_THREADS, STORE_THREADS, WORK_THREADS))
-        root, state_dir = Root(config.root_dir, disk, rewrites), config.state_dir
+        state_dir = config.state_dir
+        root = Root(config.root_dir, disk, rewrites, state_dir / "checkpoints/1")
         yield Storage(root, store, JupyterNotary(), ledger, state_dir, state_dir / "rooms", *threads)
 
 

@@ -32,7 +32,7 @@ class Gateway:
 
 
 @pytest.fixture
-async def far(autojump_clock, monkeypatch):
+async def far(monkeypatch):
     monkeypatch.setattr(Link, "_reconnect_for_ever", lambda *_: trio.sleep_forever())
     far = Gateway()
     kernels = GatewayKernels(
@@ -50,7 +50,9 @@ async def launch(far):
 
 
 @pytest.mark.parametrize(("delay", "first_list"), [(3.5, ["python3", "app"]), (40, ["app"])])
-async def test_a_slow_listing_is_waited_for_and_holds_up_no_kernel_of_the_apps(far, delay, first_list):
+async def test_a_slow_listing_is_waited_for_and_holds_up_no_kernel_of_the_apps(
+    autojump_clock, far, delay, first_list
+):
     far.delay, began = delay, trio.current_time()
     assert ((await far.chain.find("app")).name, trio.current_time()) == ("app", began)
     assert list((await far.chain.catalog()).specs) == first_list
@@ -62,7 +64,7 @@ async def test_a_slow_listing_is_waited_for_and_holds_up_no_kernel_of_the_apps(f
 
 
 @pytest.mark.parametrize("line", ["GET /api/kernelspecs", "POST /api/kernels"])
-async def test_one_503_is_tried_again(far, line):
+async def test_one_503_is_tried_again(autojump_clock, far, line):
     far.once(line, httpx.Response(503))
     async with await launch(far):
         assert far.requests.count(line) == 2
@@ -95,7 +97,7 @@ async def test_the_gateways_own_words_are_passed_on(far, response, ending):
 @pytest.mark.parametrize(
     ("says_404", "is_lost"), [("once", False), ("to all", False), ("to the kernel", True)]
 )
-async def test_a_404_is_confirmed_and_never_leads_to_a_delete(far, says_404, is_lost):
+async def test_a_404_is_confirmed_and_never_leads_to_a_delete(autojump_clock, far, says_404, is_lost):
     async with await launch(far) as run:
         if says_404 == "once":
             far.once("GET /api/kernels/k", httpx.Response(404))

@@ -35,7 +35,7 @@ def test_a_logout_ends_that_login_and_its_sockets_for_good(serve):
     client = serve(token="secret")
     mine, other = log_in(client), log_in(client)
     renewed = httpx.get(f"{client.base_url}api/me?token=secret", headers=mine, trust_env=False).cookies
-    address = f"ws{client.base_url[4:]}api/events/subscribe"
+    address = f"ws{str(client.base_url)[4:]}api/events/subscribe"
     with (
         connect(address, additional_headers=mine) as ended,
         connect(address, additional_headers=other) as open_,
@@ -159,7 +159,7 @@ def test_where_sigpipe_is_an_option_every_connection_has_it(serve, monkeypatch):
     """Linux has no such option, so another stands in."""
     monkeypatch.setattr(sigpipe, "SO_NOSIGPIPE", socket.SO_KEEPALIVE)
     far = serve(token="secret")
-    near = serve(gateway_url=far.base_url, gateway_token="secret")
+    near = serve(gateway_url=str(far.base_url), gateway_token="secret")
     assert "fake" in near.json("GET", "api/kernelspecs")["kernelspecs"]
     options = {}
     for connection in psutil.Process().net_connections("tcp"):

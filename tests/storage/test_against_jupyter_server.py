@@ -33,7 +33,7 @@ ARRANGEMENTS = {
     "another's, in a sticky folder": "chmod 1777 d; chmod 666 d/a.txt; chown -R 1234:1234 d",
     "of another group": "chgrp 1234 d/a.txt; chmod 640 d/a.txt",
     "another file system": "mount -t tmpfs -o mode=755 none d; echo old > d/a.txt; chmod 640 d/a.txt",
-    "to another file system": "mount -t tmpfs -o mode=755 none to; chmod 600 d/a.txt; setfacl -m u:1234:r d/a.txt",
+    "to another file system": "mount -t tmpfs -o mode=755 none to; setfacl -m u:1234:r,o::- d/a.txt",
     "a mounted file": "echo old > real.txt; mount --bind real.txt d/a.txt",
     "a read-only mount": "mount --bind -o ro d d",
 }
@@ -190,6 +190,14 @@ def test_the_files_end_up_the_same(pair, name, operation):
         (made,) = (file for path, file in ours.items() if path.startswith("to/") and path.endswith("a.txt"))
         assert (made["content"], {path: ours[path] for path in before}) == ("old\n", before)
         assert not worked_there or ours.keys() == theirs.keys()
+    elif (name, operation) == ("a linked folder", move_the_folder):
+        assert (ours.pop("to/d")["link"], theirs.pop("to/d")["link"]) == (
+            "../real",
+            "real",
+        )  # Theirs is broken.
+        assert ours == theirs
+    elif operation is go_back_to_a_checkpoint:
+        assert ours == before  # jupyter_server gives the file any ACL that its checkpoint inherited.
     elif worked_there:
         assert ours == theirs
 

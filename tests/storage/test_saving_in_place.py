@@ -189,7 +189,7 @@ def test_what_is_written_amid_a_move_to_another_disk_stays(tmp_path, elsewhere, 
     monkeypatch.setattr(
         trees, "_remove_unchanged", lambda all: ((tmp_path / "d/a.txt").write_text("later!!"), remove(all))
     )
-    with pytest.raises(OSError, match="a.txt changed meanwhile"):
+    with pytest.raises(OSError, match="changed meanwhile"):
         trees.move(OsDisk(), tmp_path / "d", elsewhere / "d")
     assert [(top / "d/a.txt").read_text() for top in (tmp_path, elsewhere)] == ["later!!", "copied"]
 

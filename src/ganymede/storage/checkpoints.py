@@ -1,5 +1,6 @@
-"""One checkpoint for each file, kept where jupyter_server keeps it."""
+"""One checkpoint for each file, kept where jupyter_server keeps it, or if that is read-only, under state_dir."""
 
+import os
 import posixpath
 from contextlib import suppress
 from pathlib import Path
@@ -58,13 +59,20 @@ def _copy(root: Root, source: Path, target: Path, like: Path | Private | None) -
 
 
 def _with_folder(root: Root, path: str) -> Path:
-    location = _locate(root, path)
+    location = _locate(root, path, is_for_writing=True)
     with suppress(FileExistsError):
-        root.disk.make_folder(location.parent)
+        root.disk.make_folder(location.parent, is_private=location.parent == root.spare_checkpoints)
     return location
 
 
-def _locate(root: Root, path: str) -> Path:
+def _locate(root: Root, path: str, *, is_for_writing: bool = False) -> Path:
     entry = root.locate_entry(path)
     stem, extension = posixpath.splitext(entry.name)
-    return root.confine(entry.parent / CHECKPOINTS / f"{stem}-{ID}{extension}", f"The checkpoint of {path}")
+    folder = entry.parent / CHECKPOINTS
+    if root.spare_checkpoints and not root.disk.is_writable(
+        folder if root.disk.exists(folder) else entry.parent
+    ):
+        spare = root.spare_checkpoints / drafts.digest_of(os.fsencode(entry))
+        if is_for_writing or root.disk.exists(spare):
+            return spare
+    return root.confine(folder / f"{stem}-{ID}{extension}", f"The checkpoint of {path}")

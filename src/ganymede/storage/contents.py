@@ -151,6 +151,7 @@ def rename(root: Root, old: str, new: str) -> None:
         except FileExistsError:
             raise Conflict(f"{new} already exists.") from None
     with suppress(OSError):
+        trees.keep_destination(target, source.parent)
         root.disk.sync_folder(target.parent)
     checkpoints.follow_rename(root, old, new)
 

@@ -20,6 +20,8 @@ class Root:
     disk: Disk
     rewrites: Rewrites | None = None
     """Without it, every save replaces its file."""
+    spare_checkpoints: Path | None = None
+    """Where those of files in read-only folders go."""
     tidied: set[Path] = Factory(set)
     """The folders that have been cleared of what earlier servers left in them."""
 

@@ -51,6 +51,14 @@ def move(disk: Disk, source: Path, target: Path, how: Rename = Rename.EXCLUSIVE)
     disk.sync_folder(source.parent)
 
 
+def keep_destination(link: Path, old_folder: Path) -> None:
+    """A relative link that has been moved would lead elsewhere, or nowhere."""
+    if link.parent != old_folder and link.is_symlink() and not os.path.isabs(written := os.readlink(link)):
+        draft = link.with_name(f".~{secrets.token_hex(6)}.link")
+        draft.symlink_to(os.path.relpath(old_folder / written, link.parent))
+        draft.replace(link)
+
+
 def remove(folder: Path) -> None:
     for inner, names, _ in os.walk(folder):
         for name in names:
