@@ -11,7 +11,7 @@ import nbformat
 import pytest
 import scrapbook
 from support.notebooks import code_cell, write_notebook
-from support.programs import BIN, missing
+from support.programs import BIN, missing, need
 
 TEXT = 'it\'s "q" $HOME `id` \\n {x} %s ! #'
 KERNELS = {"python3": "python", "ir": "R", "bash": "bash"}
@@ -112,14 +112,18 @@ CASES = {
 
 @pytest.fixture
 def kernels():
-    folder = Path(os.environ["JUPYTER_DATA_DIR"], "kernels/bash")
-    folder.mkdir(parents=True)
-    argv = [sys.executable, "-m", "bash_kernel", "-f", "{connection_file}"]
-    (folder / "kernel.json").write_text(json.dumps({"argv": argv, "display_name": "", "language": "bash"}))
+    commands = {
+        "bash": [sys.executable, "-m", "bash_kernel", "-f"],
+        "ir": ["R", "--slave", "-e", "IRkernel::main()", "--args"],
+    }
+    for name, command in commands.items():
+        (folder := Path(os.environ["JUPYTER_DATA_DIR"], "kernels", name)).mkdir(parents=True)
+        spec = {"argv": [*command, "{connection_file}"], "display_name": name, "language": KERNELS[name]}
+        (folder / "kernel.json").write_text(json.dumps(spec))
 
 
 def write(folder, kernel, cells):
-    if kernel == "ir" and not Path("/usr/share/jupyter/kernels/ir").exists():
+    if kernel == "ir" and subprocess.run([need("Rscript"), "-e", "library(IRkernel)"]).returncode:
         missing("IRkernel")
     (folder / "sub").mkdir()
     (folder / "where").write_text("where the command ran")

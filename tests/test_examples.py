@@ -197,15 +197,12 @@ def test_an_interrupt_of_a_waiting_cell_keeps_variables(app, kernel):
         "while (true) console.log('flood')",
     ],
 )
-def test_an_interrupt_ends_a_loop_and_says_if_variables_are_gone(app, kernel, loop):
+def test_an_interrupt_ends_a_loop_and_is_a_loss_if_it_takes_the_variables(app, kernel, loop):
     kernel.run("let kept = 1")
-    reply = interrupt(app, kernel, loop)
     is_worker = app.name == "javascript"
-    assert (reply["ename"], "variables are gone" in reply["evalue"]) == ("KeyboardInterrupt", is_worker)
-    after = kernel.run("typeof kept")
-    assert result(after) == ('"undefined"' if is_worker else '"number"')
-    assert content_of(after, "execute_reply")["execution_count"] == 3
-    assert app.model(kernel.id)["lifecycle"]["run"] == 1
+    assert interrupt(app, kernel, loop)["ename"] == ("KernelLost" if is_worker else "KeyboardInterrupt")
+    assert result(kernel.run("typeof kept")) == ('"undefined"' if is_worker else '"number"')
+    assert app.model(kernel.id)["lifecycle"]["losses"] == is_worker
 
 
 def test_a_worker_outlives_a_timers_error_but_not_close(tmp_path):

@@ -4,24 +4,20 @@
 //   deliver(channel, json)  sends a message to the server
 //   defer(callback)         calls back, in order, after the messages that have reached the host so far
 //   interruptibly(action)   runs a cell's code, which the host may cut short
-//   predecessor             {executionCount, cutOffId}, if the host replaced an engine to interrupt it
-globalThis.createKernel = ({ spec, launch, deliver, defer, interruptibly, predecessor }) => {
+globalThis.createKernel = ({ spec, launch, deliver, defer, interruptibly }) => {
   const { language, inspect } = globalThis.kernelParts;
-  const VARIABLES_GONE = 'The engine had to be replaced to interrupt it, so its variables are gone.';
   const WRITES_PER_BURST = 50;
   const BURST_MS = 100;
 
   const waiting = [];
   let running = null;
   let outputParent = { header: {}, content: {} };
-  let executionCount = predecessor?.executionCount ?? 0;
-  let owesWarning = predecessor && !predecessor.cutOffId;
+  let executionCount = 0;
   let sent = 0;
   let burst = { began: 0, writes: 0 };
   let unsent = null;
 
-  // Differs from a predecessor's, so that message ids do too.
-  const session = `${launch.run_id}-${Date.now()}`;
+  const session = launch.run_id;
 
   function say(request, channel, msg_type, content) {
     const header = { msg_id: `${session}-${++sent}`, msg_type, session, date: new Date().toISOString() };
@@ -82,14 +78,11 @@ globalThis.createKernel = ({ spec, launch, deliver, defer, interruptibly, predec
     }
     flush();
     running = outputParent = request;
-    if (request.header.msg_id === predecessor?.cutOffId) return; // The interrupt that follows ends it.
 
     const { code = '', silent = false, store_history = true } = request.content;
     if (!silent && store_history) executionCount++;
     begin(request);
     publish('execute_input', { code, execution_count: executionCount });
-    if (owesWarning) write('stderr', `${VARIABLES_GONE}\n`);
-    owesWarning = false;
 
     // Deferred past the cell's promise jobs, then past the interrupts and cells that were sent meanwhile.
     const settle = outcome => defer(() => defer(() => running === request && finish(outcome)));
@@ -123,8 +116,7 @@ globalThis.createKernel = ({ spec, launch, deliver, defer, interruptibly, predec
 
   function interrupt() {
     if (!running) return;
-    const wasCutOff = running.header.msg_id === predecessor?.cutOffId;
-    finish({ error: failure('KeyboardInterrupt', wasCutOff ? VARIABLES_GONE : 'The cell was interrupted.') });
+    finish({ error: failure('KeyboardInterrupt', 'The cell was interrupted.') });
   }
 
   const answers = {

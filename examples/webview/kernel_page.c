@@ -111,10 +111,10 @@ static void on_script_message(WebKitUserContentManager *manager, WebKitJavascrip
     g_autofree char *event = field(body, "event");
     if (g_str_equal(event, "message")) {
         post(page, (Report){field(body, "runId"), field(body, "channel"), field(body, "json"), NULL});
-    } else if (g_str_equal(event, "exited")) {
+    } else if (g_str_equal(event, "exited") || g_str_equal(event, "lost")) {
         char *run_id = field(body, "runId");
         g_hash_table_foreach_remove(page->run_ids, is_run, run_id);
-        post(page, (Report){.run_id = run_id, .end_reason = "exited"});
+        post(page, (Report){.run_id = run_id, .end_reason = g_str_equal(event, "lost") ? "lost" : "exited"});
     } else if (g_str_equal(event, "ready")) {
         page->is_ready = TRUE;
         relay_calls(page);

@@ -90,6 +90,32 @@ def test_a_renamed_notebook_still_saves_after_a_restart(server, stranded, tmp_pa
     assert not (tmp_path / "a.ipynb").exists()
 
 
+@pytest.mark.parametrize("meanwhile", ["nothing", "an edit on disk"])
+def test_what_was_typed_offline_outlives_its_tab(server, stranded, tmp_path, meanwhile):
+    path = write_notebook(tmp_path / "a.ipynb", {"a": "A", "b": "B"}, metadata=PYTHON)
+    window = stranded.open(server.client, "a.ipynb")
+    expect(window.page.locator("#jp-main-statusbar")).to_contain_text("Idle")
+    server.stop()
+    expect(window.offline).to_be_visible()
+    window.type(0, "typed offline")
+    kept = """async () => {
+        const asked = request => new Promise(resolve => (request.onsuccess = () => resolve(request.result)));
+        const database = await asked(indexedDB.open('ganymede-unsent'));
+        const records = await asked(database.transaction('documents').objectStore('documents').getAll());
+        return records.map(record => new TextDecoder().decode(record).includes('typed offline'));
+    }"""
+    eventually(lambda: window.page.evaluate(kept) == [True])
+    window.page.on("dialog", lambda leaving: leaving.accept())
+    window.page.goto("about:blank")
+    sources = ["typed offline", "B" if meanwhile == "nothing" else "B from disk"]
+    if meanwhile != "nothing":
+        write_notebook(path, {"a": "A", "b": sources[1]}, metadata=PYTHON)
+    server.start()
+    window.open(server.client, "a.ipynb")
+    eventually(lambda: window.sources() == sources == [cell["source"] for cell in cells_in(path).values()])
+    eventually(lambda: window.page.evaluate(kept) == [])
+
+
 def test_a_cell_runs_when_the_server_is_back_before_the_page_has_tried_again(server, stranded, tmp_path):
     write_notebook(tmp_path / "a.ipynb", {"a": "6 * 7"}, metadata=PYTHON)
     window = stranded.open(server.client, "a.ipynb")

@@ -149,18 +149,19 @@ def test_cells_queued_before_and_behind_a_restore_all_run(python, client, tmp_pa
     assert python.value("log") == "[1]"
 
 
-@pytest.mark.parametrize(("status", "log"), [("ok", "['old', 'new']"), ("aborted", "[]")])
-def test_code_from_a_websocket_waits_for_a_restore_as_a_queued_cell_does(python, client, status, log):
+@pytest.mark.parametrize(("end", "log"), [("ok", "['old', 'new']"), ("interrupt", "[]"), ("error", "[]")])
+def test_code_from_a_websocket_waits_for_a_restore_as_a_queued_cell_does(python, client, end, log):
+    status = "ok" if end == "ok" else "aborted"
     python.do("import getpass; log = []")
-    python.do("getpass.getpass()", "secret")
+    python.do("assert getpass.getpass() == 'secret'", "secret")
     python.do("log.append('old')")
     job = client.submit(python.lose().id, {}, "restore")
     client.poll(job, 300)
     console = client.attach(python.id)
     request = console.execute("log.append('new')")
     console.ask("kernel_info_request", channel="control")  # By its answer, the server has the code too.
-    if status == "ok":
-        python.finish(job, "secret")
+    if end != "interrupt":
+        assert python.finish(job, "secret" if end == "ok" else "wrong")["status"] == end
     else:
         client.json("POST", f"api/kernels/{python.id}/interrupt")
     assert content_of(console.until("execute_reply", request), "execute_reply")["status"] == status

@@ -1,4 +1,4 @@
-"""One checkpoint for each file, kept where jupyter_server keeps it, or if that is read-only, under state_dir."""
+"""One checkpoint for each file, where jupyter_server keeps it, or if that is read-only, under state_dir."""
 
 import os
 import posixpath

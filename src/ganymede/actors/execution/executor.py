@@ -315,7 +315,11 @@ class Executor:
             if job.replay and job.replay.is_prepared and (loss := job.replay.choice.loss):
                 await self._restore.tell(Conclude(self._kernel.for_restore, loss, job.outcome(status)))
             if job.replay and not any(queued.replay for queued in self._jobs):
-                await self._kernel.reserve(None)
+                # Code that waited for the state must not run on a part of it. An interrupt has seen to that.
+                is_partial = job.replay.is_prepared and status != "ok"
+                await self._kernel.reserve(
+                    None, aborts=is_partial and job.epoch == self._kernel.snapshot().epoch
+                )
             self._tasks.start_soon(self._save_and_report, job, status, must_save)
 
     async def _save_and_report(self, job: Job, status: Status, must_save: bool) -> None:

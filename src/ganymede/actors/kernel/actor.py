@@ -151,7 +151,7 @@ class KernelActor:
                 self._give_up_freshen()
                 self._waiting_freshen = mail
             case m.Reserve():
-                self._relay.reserve(mail.client)
+                self._relay.reserve(mail.client, mail.aborts)
             case m.Shutdown():
                 await self._shut_down(is_server_stop=mail.is_server_stop)
             case m.EndRun():

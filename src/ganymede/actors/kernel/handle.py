@@ -110,9 +110,10 @@ class Freshen(Ask[int | None]):
 
 @mail_class
 class Reserve:
-    """Holds the code of every client but this one. With None, it is sent on."""
+    """Holds the code of every client but this one. With None, it is sent on, or else aborted."""
 
     client: str | None
+    aborts: bool
 
 
 @mail_class
@@ -241,8 +242,8 @@ class KernelHandle:
     async def freshen(self, epoch: int) -> int | None:
         return await self._mailbox.ask(Freshen(epoch))
 
-    async def reserve(self, client: str | None) -> None:
-        await self._mailbox.tell(Reserve(client))
+    async def reserve(self, client: str | None, *, aborts: bool = False) -> None:
+        await self._mailbox.tell(Reserve(client, aborts))
 
     async def begin_shutdown(self, *, is_server_stop: bool = False) -> None:
         await self._mailbox.tell(Shutdown(is_server_stop))

@@ -47,6 +47,7 @@ class Link:
         self._unanswered: dict[str, Message] = {}
         self._seen = RecentIds()
         self._is_replaying = False
+        self._is_reachable = True
         self._roll_call: tuple[str, list[str]] | None = None
         self._problem: str | None = None
 
@@ -79,16 +80,20 @@ class Link:
         except NotFound:
             return False
         except BadGateway as refusal:
+            self._is_reachable = False
             self._report(str(refusal))
+        else:
+            self._is_reachable = True
         return True
 
     async def _reconnect_for_ever(self, whole_link: trio.CancelScope) -> None:
         delay = FIRST_RETRY_SECS
         while True:
             try:
-                async with self._api.channels(self._remote_id, self._session_id) as socket:
-                    delay = FIRST_RETRY_SECS
-                    await self._converse(socket)
+                if self._is_reachable:  # A handshake that is cut off fails only when its time is up.
+                    async with self._api.channels(self._remote_id, self._session_id) as socket:
+                        delay = FIRST_RETRY_SECS
+                        await self._converse(socket)
             except* _DROPS:
                 pass
             if not await self._kernel_exists():

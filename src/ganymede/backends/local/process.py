@@ -187,6 +187,10 @@ def _heed_interrupts() -> None:
 
 
 def _describe_exit(code: int) -> str:
+    if (
+        signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN
+    ):  # The system then keeps no code, and Python says 0.
+        return "ended"
     if code >= 0:
         return f"exited with code {code}"
     name = signal.Signals(-code).name if -code in list(signal.Signals) else "unknown"

@@ -106,7 +106,9 @@ class Relay:
     def refuse(self, request: Request, failure: Failure) -> None:
         self._answer(request, failure)
 
-    def reserve(self, client: str | None) -> None:
+    def reserve(self, client: str | None, aborts: bool) -> None:
+        if aborts:
+            self._abort_held(lambda request: request.is_execute and request.client != self._reserved_for)
         self._reserved_for = client
         if self._transport:
             self._send_held()

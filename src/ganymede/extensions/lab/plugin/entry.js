@@ -3,7 +3,7 @@
   const here = document.currentScript.src;
   const wanted = ['application', 'apputils', 'coreutils', 'mainmenu', 'notebook', 'outputarea', 'services', 'ui-components']
     .map(name => `@jupyterlab/${name}`)
-    .concat('@lumino/widgets');
+    .concat('@lumino/widgets', 'yjs');
   let shared;
 
   (window._JUPYTERLAB ??= {})['@ganymede/lab'] = {
@@ -14,7 +14,7 @@
       const { lab } = await import(new URL('lab.js', here));
       for (const name of wanted) {
         const [offer] = Object.values(shared[name]);
-        lab[name.split('/')[1]] = (await offer.get())();
+        lab[name.split('/').at(-1)] = (await offer.get())();
       }
       const plugins = (await import(new URL('plugins.js', here))).default;
       return () => ({ __esModule: true, default: plugins });

@@ -23,7 +23,7 @@ export function watchConnection(panel, room) {
     banner.show({
       tone: isRefused || declined ? 'warn' : 'info',
       title: `${title} ${DECLINED[declined] ?? ''}`.trim(),
-      text: `${reason}What you type is kept in this tab and merges when ${until}, so keep the tab open.`,
+      text: `${reason}What you type is kept in this browser and merges when ${until}.`,
     });
   }
 

@@ -1,4 +1,5 @@
 import { api, pause } from './lab.js';
+import { keepUnsentTyping } from './unsent.js';
 
 const NO_SUCH_FILE = 4404;
 /** The close codes with which a server that is up turns a room's socket away. */
@@ -96,6 +97,7 @@ export class Room extends EventTarget {
 
   #follow(provider) {
     const socket = provider.wsProvider;
+    keepUnsentTyping(this, socket);
     socket.on('connection-close', ({ code, reason }) => {
       if (provider.isDisposed) return;
       this.isDown = true;
