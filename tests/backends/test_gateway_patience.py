@@ -111,3 +111,23 @@ async def test_a_404_is_confirmed_and_never_leads_to_a_delete(autojump_clock, fa
     far.odd_answer = lambda line: None
     await far.chain.forget("a")
     assert ("DELETE /api/kernels/k" in far.requests) != is_lost
+
+
+@pytest.mark.parametrize("status", [404, 503])
+async def test_a_restart_and_a_delete_outlast_a_short_outage(autojump_clock, far, status):
+    def fail_for(seconds):
+        end, far.requests = trio.current_time() + seconds, []
+        far.odd_answer = lambda line: (
+            "/kernels/" in line and trio.current_time() < end and httpx.Response(status)
+        )
+
+    async with await launch(far):
+        fail_for(20)
+    async with await launch(far) as restarted:
+        assert ("POST /api/kernels" in far.requests, restarted.has_ended) == (False, False)
+    fail_for(20)
+    await far.chain.forget("a")
+    await trio.sleep(15)
+    far.requests = []
+    await trio.sleep(600)
+    assert far.requests.count("DELETE /api/kernels/k") in (1, 2, 3)

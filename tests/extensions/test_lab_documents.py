@@ -90,7 +90,7 @@ def test_a_renamed_notebook_still_saves_after_a_restart(server, stranded, tmp_pa
     assert not (tmp_path / "a.ipynb").exists()
 
 
-@pytest.mark.parametrize("meanwhile", ["nothing", "an edit on disk"])
+@pytest.mark.parametrize("meanwhile", ["nothing", "an edit on disk", "a move"])
 def test_what_was_typed_offline_outlives_its_tab(server, stranded, tmp_path, meanwhile):
     path = write_notebook(tmp_path / "a.ipynb", {"a": "A", "b": "B"}, metadata=PYTHON)
     window = stranded.open(server.client, "a.ipynb")
@@ -107,13 +107,23 @@ def test_what_was_typed_offline_outlives_its_tab(server, stranded, tmp_path, mea
     eventually(lambda: window.page.evaluate(kept) == [True])
     window.page.on("dialog", lambda leaving: leaving.accept())
     window.page.goto("about:blank")
-    sources = ["typed offline", "B" if meanwhile == "nothing" else "B from disk"]
-    if meanwhile != "nothing":
+    sources = ["typed offline", "B from disk" if meanwhile == "an edit on disk" else "B"]
+    if meanwhile == "a move":
+        path = path.rename(tmp_path / "moved.ipynb")
+        window.expected_errors += ["404", "a.ipynb"]
+    elif meanwhile != "nothing":
         write_notebook(path, {"a": "A", "b": sources[1]}, metadata=PYTHON)
     server.start()
-    window.open(server.client, "a.ipynb")
+    window.open(server.client, path.name)
     eventually(lambda: window.sources() == sources == [cell["source"] for cell in cells_in(path).values()])
     eventually(lambda: window.page.evaluate(kept) == [])
+
+
+def test_a_logout_sends_an_open_page_to_log_in(server, window, tmp_path):
+    (tmp_path / "a.txt").write_text("private")
+    window.open_text(server.client, "a.txt").expected_errors += [*NO_SERVER, "403"]
+    window.page.evaluate("void fetch('/logout')")
+    expect(window.page.get_by_role("button", name="Log in")).to_be_visible()
 
 
 def test_a_cell_runs_when_the_server_is_back_before_the_page_has_tried_again(server, stranded, tmp_path):

@@ -21,7 +21,7 @@ from support.notebooks import RoomClient, code_cell, text_of, write_notebook
 from support.programs import BIN, daemon
 from support.restoring import Worker
 
-from ganymede.extensions.mcp.outputs import output_text
+from ganymede.extensions.mcp.outputs import bounded_image, output_text
 from ganymede.kernels.sqlite import SPEC, SqliteHost
 
 
@@ -54,6 +54,11 @@ async def over_stdio(root, *flags):
     )
     async with mcp.Client(command) as session:
         yield Agent(session)
+
+
+def png_of(picture):
+    picture.save(png := io.BytesIO(), "PNG")
+    return png.getvalue()
 
 
 def server_files():
@@ -149,7 +154,7 @@ async def test_a_call_that_times_out_gives_the_output_so_far_and_interrupts_nobo
 
 
 async def test_long_output_is_cut_with_a_way_to_read_on_and_images_are_images(client, tmp_path):
-    image = base64.b64encode(b"\x89PNG").decode()
+    image = base64.b64encode(png_of(PIL.Image.new("L", (1, 1)))).decode()
     cells = {"a": "print('0123456789' * 1000)", "b": f"display({{'image/png': {image!r}}}, raw=True)"}
     write_notebook(tmp_path / "a.ipynb", cells | {f"c{n}": "#" * 3000 for n in range(20)})
     async with over_http(client) as agent:
@@ -204,6 +209,11 @@ async def test_an_agent_reads_a_long_plan_skips_what_is_gone_and_goes_on_after_a
         ({"text/plain": "   a\n0  1\n1  2", "text/html": "<table></table>"}, "   a\n0  1\n1  2"),
         ({"text/plain": "Figure()", "text/html": "<script>draw()</script>"}, "Figure()"),
         ({"text/plain": "<JSON object>", "application/json": {"a": 1}}, '{"a": 1}'),
+        (
+            {"text/html": "10<sup>3</sup> <del>5</del>6<b hidden><b>n</b>o</b><ol><li>a"},
+            "10^(3) ~~5~~6\n1. a",
+        ),
+        ({"text/html": "<table><tr><th rowspan=2>a</th><td>x</td><tr><td>y</td></table>"}, "a | x\n | y"),
         ({"text/plain": "<Math object>", "text/latex": "$x$"}, "$x$"),
     ],
 )
@@ -215,7 +225,7 @@ async def test_large_images_are_made_smaller_and_many_come_in_pages(client, tmp_
     PIL.Image.frombytes("RGB", (2000, 1400), random.Random(1).randbytes(8_400_000)).save(
         png := io.BytesIO(), "PNG"
     )
-    images = [png.getvalue(), bytes(10**6), *[b"small"] * 8]
+    images = [png.getvalue(), bytes(10**6), *[png_of(PIL.Image.new("L", (1, 1)))] * 8]
     outputs = [
         {
             "output_type": "display_data",
@@ -229,6 +239,7 @@ async def test_large_images_are_made_smaller_and_many_come_in_pages(client, tmp_
         await agent.call("read_notebook", path="a.ipynb")
         large, damaged, *_, more = agent.images
         await agent.call("read_cell", path="a.ipynb", cell_id="a", first_image=8)
+        assert "cell_ids" in await agent.refusal("run_cells", path="a.ipynb", cell_id="a")
         assert "list_notebooks" in await agent.refusal("read_notebook", path="none.ipynb")
     width, height = PIL.Image.open(io.BytesIO(base64.b64decode(large.data))).size
     assert (len(large.data) <= 500_000, round(width / height, 1), len(agent.images)) == (True, 1.4, 2)
@@ -265,3 +276,10 @@ async def test_a_cancelled_call_cancels_its_cells(stack, tmp_path, way, tool):
         await trio.to_thread.run_sync(eventually, has_ended)
         await agent.call("list_notebooks")
     assert not (tmp_path / "went on").exists()
+
+
+def test_sixteen_bits_of_grey_stay_grey():
+    made = bounded_image(
+        "image/png", base64.b64encode(png_of(PIL.Image.new("I;16", (2000, 9), 2**15))).decode()
+    )
+    assert PIL.Image.open(io.BytesIO(made.data)).getpixel((0, 0))[0] in range(125, 131)

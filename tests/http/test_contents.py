@@ -123,7 +123,8 @@ def test_a_chunked_upload_replaces_the_file_only_when_whole(client, tmp_path):
         return client.put("api/contents/a.bin", json=body).status_code
 
     (tmp_path / "a.bin").write_bytes(b"old")
-    assert [upload(-1, b"x"), upload(1, b"a"), upload(3, b"x"), upload(2, b"b")] == [409, 201, 409, 200]
+    assert [upload(-1, b"x"), upload(1, b"a"), upload(3, b"x")] == [409, 201, 409]
+    assert [upload(-1, b"x"), upload(2, b"b")] == [409, 200]
     assert (tmp_path / "a.bin").read_bytes() == b"old"
     assert upload(-1, b"c") == 200
     assert ((tmp_path / "a.bin").read_bytes(), os.listdir(tmp_path)) == (b"abc", ["a.bin"])

@@ -173,8 +173,9 @@ def test_a_server_sees_only_the_runs_under_its_root(serve, tmp_path):
         ({"params": {"x = 1; y": 1}}, 400),
         ({"params": {"x": "x" * 200_000}}, 413),
         ({"timeout": -1}, 400),
+        ({"parameters": {}}, 400),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_run_is_refused_and_not_recorded(client, tmp_path, body, status):
     write_notebook(tmp_path / "a.ipynb", [tagged("a", "", "parameters")])
@@ -357,3 +358,13 @@ def test_odd_results_and_damaged_records_are_listed(serve, tmp_path, monkeypatch
     assert "a\\x1b.ipynb" in run(BIN / "ganymede", "runs", "--state-dir", tmp_path / "state")
     monkeypatch.setattr(ledger, "PAGE_BYTES", 1000)
     assert client.json("GET", "api/runs") == {"runs": runs[:1], "next": ids[3]}
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL])
+def test_the_output_file_has_what_had_run_however_the_command_ends(tmp_path, number):
+    write_notebook(tmp_path / "a.ipynb", {"a": "print(n * 7)", "b": "import time; time.sleep(600)"})
+    command = [BIN / "ganymede", "run", "a.ipynb", "out_{n}.ipynb", "-p", "n", "6", "-k", "python"]
+    with subprocess.Popen(command, cwd=tmp_path) as process:
+        eventually(lambda: (out := tmp_path / "out_6.ipynb").exists() and '"42\\n"' in out.read_text())
+        process.send_signal(number)
+    assert listed()[0]["status"] == ("cancelled" if number == signal.SIGHUP else "interrupted")

@@ -1,12 +1,14 @@
 import json
 import sys
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import click
 import httpx
-from attrs import evolve
+from attrs import define, evolve
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -14,12 +16,15 @@ from ganymede.cli.options import with_config
 from ganymede.cli.run_parameters import TakesParameters, gather
 from ganymede.cli.serve import Daemon, daemon
 from ganymede.config import Config
+from ganymede.errors import Refusal
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 from ganymede.storage.disk import explained
 from ganymede.storage.ledger import Ledger
 
 POLL_SECS = 0.05
+REFRESH_SECS = 2.0
+RESTS_PER_REFRESH = 50
 
 
 @click.command(cls=TakesParameters)
@@ -44,6 +49,7 @@ POLL_SECS = 0.05
     help="The kernel's folder. By default the notebook's, or with OUTPUT the current one, as in papermill.",
 )
 @click.option("--timeout", type=float, metavar="SECS", help="For the whole run.")
+@click.option("--progress-bar/--no-progress-bar", "shows_progress", default=True)
 @with_config(port=0)
 def run(
     config: Config,
@@ -52,6 +58,7 @@ def run(
     kernel: str | None,
     cwd: Path | None,
     timeout: float | None,
+    shows_progress: bool,
     files: Sequence[BinaryIO],
     **parameters: Any,
 ) -> None:
@@ -60,8 +67,7 @@ def run(
     The executed copy is also written to OUTPUT, if that is given.
     """
     params = gather(files=[file.read() for file in files], **parameters)
-    if output and (str(output) == "-" or "{" in str(output) or not output.parent.is_dir()):
-        raise click.BadParameter("it must be a file's path, in a folder that exists", param_hint="OUTPUT")
+    output = output and _output_path(output, params)
     location = notebook.resolve()
     path = location.relative_to(config.root_dir) if location.is_relative_to(config.root_dir) else None
     if path is None or any(part.startswith(".") for part in path.parts):
@@ -70,19 +76,55 @@ def run(
         config = evolve(config, run_dir=folder.resolve())
     request = {"path": path.as_posix(), "params": params, "kernel": kernel, "timeout": timeout}
     with daemon(config, is_listed=False) as running:
-        record = _follow(running, config.token, request)
+        copy = _CopyFile(Ledger(config.state_dir, None), output)
+        record = _follow(running, config.token, request, copy, shows_progress)
+    copy.write(record["id"])
     click.echo(json.dumps(record["results"]))
     if error := record["error"]:
+        if error.get("cell"):
+            click.echo(f"In the cell with the id {error['cell']}:", err=True)
         click.echo("\n".join(error["traceback"]) or f"{error['ename']}: {error['evalue']}", err=True)
     click.echo(f"Run {record['id']}: {record['status']}", err=True)
-    if output:
-        copy = Ledger(config.state_dir, None).copy(record["id"])
-        with explained(f"write {output}"):
-            output.write_bytes(copy)
     sys.exit(record["status"] != "ok")
 
 
-def _follow(running: Daemon, token: str, request: Json) -> Json:
+def _output_path(given: Path, params: Json) -> Path:
+    try:
+        path = Path(str(given).format(**params))
+    except (LookupError, ValueError, AttributeError) as error:
+        raise click.BadParameter(
+            f"its braces must name parameters ({error!r})", param_hint="OUTPUT"
+        ) from None
+    if str(path) == "-":
+        raise click.BadParameter(
+            "stdout has the results; use `ganymede runs ID --notebook`", param_hint="OUTPUT"
+        )
+    if not path.parent.is_dir():
+        raise click.BadParameter("it must be in a folder that exists", param_hint="OUTPUT")
+    return path
+
+
+@define
+class _CopyFile:
+    _ledger: Ledger
+    _path: Path | None
+    _due: float = 0
+
+    def write(self, run_id: str) -> None:
+        if self._path:
+            with explained(f"write {self._path}"):
+                self._path.write_bytes(self._ledger.copy(run_id))
+
+    def refresh(self, run_id: str) -> None:
+        """So that a kill leaves what had run, and never an earlier run's copy."""
+        path, began = self._path, time.monotonic()
+        if path and began >= self._due and (path.is_file() or not path.exists()):
+            with suppress(Refusal):  # The last write reports it.
+                self.write(run_id)
+            self._due = time.monotonic() + max(REFRESH_SECS, (time.monotonic() - began) * RESTS_PER_REFRESH)
+
+
+def _follow(running: Daemon, token: str, request: Json, copy: _CopyFile, shows_progress: bool) -> Json:
     address = running.server.url.partition("?")[0] + "api/runs"
     headers = {"authorization": f"token {token}"} if token else {}
     console = Console(stderr=True)
@@ -95,7 +137,10 @@ def _follow(running: Daemon, token: str, request: Json) -> Json:
     with (
         httpx.Client(headers=headers, timeout=None, trust_env=False, verify=False) as client,
         Progress(
-            *columns, console=console, disable=not console.is_terminal, redirect_stdout=False
+            *columns,
+            console=console,
+            disable=not (shows_progress and console.is_terminal),
+            redirect_stdout=False,
         ) as progress,
     ):
         accepted = _answer(client.post(address, content=jsontext.dump(request)))
@@ -104,6 +149,7 @@ def _follow(running: Daemon, token: str, request: Json) -> Json:
             click.echo(f"Warning: {warning}", err=True)
         task = progress.add_task(request["path"], total=None)
         while (record := _answer(client.get(address)))["status"] in ("queued", "running"):
+            copy.refresh(record["id"])
             if counts := record.get("progress"):
                 progress.update(task, completed=counts["done"], total=counts["total"])
             if running.stopping.wait(POLL_SECS):

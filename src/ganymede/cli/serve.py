@@ -32,7 +32,7 @@ def serve(config: Config) -> None:
 class Daemon:
     server: ganymede.Server
     stopping: threading.Event
-    """Set by SIGINT and SIGTERM."""
+    """Set by SIGINT, SIGTERM and SIGHUP."""
 
     def wait(self) -> None:
         while not self.stopping.wait(1):
@@ -44,7 +44,8 @@ class Daemon:
 def daemon(config: Config, *, is_listed: bool = True) -> Iterator[Daemon]:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     running = Daemon(server := ganymede.Server(config), threading.Event())
-    for number in (signal.SIGINT, signal.SIGTERM):
+    hangs_up = signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN  # It is ignored under nohup.
+    for number in (signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if hangs_up else [])):
         # From a thread, because the handler may run while this thread holds the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=running.stopping.set).start())
     with server.listen([(SPEC, SqliteHost(server))]), _listed(server, config) if is_listed else nullcontext():

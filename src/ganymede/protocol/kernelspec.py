@@ -78,6 +78,10 @@ class Catalog:
 
     def choose(self, name: str | None) -> Kernelspec:
         name = name.lower() if name else self.default
+        if (
+            name == "python" and name not in self.specs and "python3" in self.specs
+        ):  # As jupyter_client has it.
+            name = "python3"
         if self.outage and name not in self.specs:
             raise BadGateway(self.outage)
         if name is None:

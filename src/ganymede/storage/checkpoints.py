@@ -1,5 +1,6 @@
 """One checkpoint for each file, where jupyter_server keeps it, or if that is read-only, under state_dir."""
 
+import errno
 import os
 import posixpath
 from contextlib import suppress
@@ -19,7 +20,9 @@ def listed(root: Root, path: str) -> list[Json]:
     with explained(f"list the checkpoints of {path}"):
         try:
             stamp = root.regular_file(_locate(root, path))
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG):
+                raise
             return []
     return [{"id": ID, "last_modified": timestamp(stamp.modified_ns / 1e9)}]
 
@@ -72,7 +75,9 @@ def _locate(root: Root, path: str, *, is_for_writing: bool = False) -> Path:
     if root.spare_checkpoints and not root.disk.is_writable(
         folder if root.disk.exists(folder) else entry.parent
     ):
-        spare = root.spare_checkpoints / drafts.digest_of(os.fsencode(entry))
+        # By the folder's inode, so that it follows a rename and a new folder does not inherit it.
+        name = f"{root.folder}\0{root.disk.stamp(entry.parent).inode}\0{entry.name}"
+        spare = root.spare_checkpoints / drafts.digest_of(os.fsencode(name))
         if is_for_writing or root.disk.exists(spare):
             return spare
     return root.confine(folder / f"{stem}-{ID}{extension}", f"The checkpoint of {path}")

@@ -144,6 +144,8 @@ def copy(root: Root, source: str, folder: str) -> str:
 
 def rename(root: Root, old: str, new: str) -> None:
     source, target = root.locate_entry(old), root.locate_entry(new)
+    if target.parent.is_relative_to(source):
+        raise BadInput("A folder cannot be moved into itself.")
     with explained(f"rename {old} to {new}"):
         try:
             how = Rename.REPLACING if _is_respelling(root, source, target) else Rename.EXCLUSIVE

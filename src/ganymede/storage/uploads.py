@@ -20,15 +20,20 @@ class Uploads:
         self._root = root
         self._lock = threading.Lock()
         self._waiting: dict[str, tuple[Draft, int]] = {}
+        self._gaps: set[str] = set()
+        """The uploads that are known to lack a chunk. The last has no number to show it."""
 
     def add(self, path: str, model: Json, number: int) -> Json:
         self._root.locate_entry(path)
         location, data = self._root.locate(path), contents.decoded(model)
         with self._lock:
             draft, expected = self._waiting.get(path, (None, 1))
-            if number not in (1, expected) and (number != LAST or not draft):
+            if number not in (1, expected) and (number != LAST or not draft or path in self._gaps):
+                if draft and number > expected:
+                    self._gaps.add(path)
                 raise Conflict(f"The upload of {path} expects chunk {expected}, not {number}.")
             self._waiting.pop(path, None)
+            self._gaps.discard(path)
         if draft and number == 1:
             draft.discard()
         with explained(f"save {path}"):
@@ -52,4 +57,5 @@ class Uploads:
     def give_up(self, keeping: int = 0) -> None:
         with self._lock:
             while len(self._waiting) > keeping:
-                self._waiting.pop(next(iter(self._waiting)))[0].discard()
+                self._waiting.pop(oldest := next(iter(self._waiting)))[0].discard()
+                self._gaps.discard(oldest)

@@ -21,7 +21,14 @@ CONNECT_SECS = 40.0
 REQUEST_SECS = 42.0
 RETRY_PAUSES = (0.1, 0.2)
 
-CONFIRMING_PAUSES = (0.25, 0.75)
+FIRST_PAUSE_SECS = 0.25
+OUTAGE_PAUSE_SECS = 1.0
+NAMED_404_SECS = 1.0
+ANY_404_SECS = 60.0
+
+
+class _NotCarriedOut(BadGateway):
+    """The request can safely be sent again."""
 
 
 class GatewayApi:
@@ -35,30 +42,53 @@ class GatewayApi:
         try:
             response = await self._request(method, path, seconds, body)
         except httpx.HTTPError as error:
-            raise BadGateway(f"Cannot reach the gateway at {self.url}: {_root_cause(error)}") from None
+            is_safe = method != "POST" or isinstance(error, httpx.ConnectError)
+            raise (_NotCarriedOut if is_safe else BadGateway)(
+                f"Cannot reach the gateway at {self.url}: {_root_cause(error)}"
+            ) from None
         if response.is_success:
             return response.content
         status, words = response.status_code, _explanation(response)
         said = f"The gateway at {self.url} answered {status} {words.rstrip('.')}."
         if status == 404:
             raise NotFound(said)
+        if status == 503 or (status in (502, 504) and method != "POST"):
+            raise _NotCarriedOut(said)
         # Enterprise Gateway also answers 403 when a limit is reached, and then says so.
         is_token = status == 401 or (status == 403 and re.search(r"^forbidden$|token", words, re.IGNORECASE))
         raise BadGateway(f"{said} Check gateway_token." if is_token else said)
 
-    async def fetch_kernel(self, method: str, kernel_id: str, seconds: float, action: str = "") -> None:
-        """Raises NotFound only if the kernel is surely gone. A proxy that has lost its route says 404 too."""
+    async def fetch_kernel(
+        self, method: str, kernel_id: str, seconds: float, action: str = "", *, outage_secs: float = 0
+    ) -> None:
+        """Raises NotFound only if the kernel is surely gone. It waits `outage_secs` for the gateway's return."""
+        deadline = trio.current_time() + outage_secs
+        while True:
+            try:
+                return await self._confirmed(method, kernel_id, seconds, action)
+            except _NotCarriedOut:
+                if trio.current_time() >= deadline:
+                    raise
+            await trio.sleep(OUTAGE_PAUSE_SECS)
+
+    async def _confirmed(self, method: str, kernel_id: str, seconds: float, action: str) -> None:
+        """A proxy that has lost its route says 404 too. Only a gateway names the kernel as it does so."""
         path, body = kernel_path(kernel_id) + action, Json() if method == "POST" else None
-        for pause in CONFIRMING_PAUSES:
-            with suppress(NotFound):
+        began, pause = trio.current_time(), FIRST_PAUSE_SECS
+        while True:
+            try:
                 await self.fetch(method, path, seconds, body)
                 return
+            except NotFound as refusal:
+                is_named = kernel_id in str(refusal).replace(path, "")
+                if trio.current_time() - began >= (NAMED_404_SECS if is_named else ANY_404_SECS):
+                    raise
             await trio.sleep(pause)
+            pause = min(3 * pause, 2 * OUTAGE_PAUSE_SECS)
             try:
                 await self.call("GET", "/api/kernelspecs", seconds)
-            except NotFound as refusal:
-                raise BadGateway(str(refusal)) from None
-        await self.fetch(method, path, seconds, body)
+            except (NotFound, BadGateway) as refusal:
+                raise _NotCarriedOut(str(refusal)) from None
 
     async def _request(self, method: str, path: str, seconds: float, body: Json | None) -> httpx.Response:
         """A POST is sent again only if it cannot have been carried out."""

@@ -152,7 +152,9 @@ class Link:
 
     async def _interrupt(self) -> None:
         try:
-            await self._api.fetch_kernel("POST", self._remote_id, REQUEST_SECS, "/interrupt")
+            await self._api.fetch_kernel(
+                "POST", self._remote_id, REQUEST_SECS, "/interrupt", outage_secs=REQUEST_SECS
+            )
         except (BadGateway, NotFound) as refusal:
             self._log(f"The interrupt failed. {refusal}")
 

@@ -15,6 +15,7 @@ from ganymede.protocol.message import Author, Message
 from ganymede.seams import CannotSend, Ending, Launch, RunEnded
 
 BATCH_MESSAGES = 32
+DELETE_FOR_SECS = 3600.0
 
 _GONE = Ending("is no longer on the gateway", lost=True)
 _RESTARTED_THERE = Ending("was restarted on the gateway", lost=True)
@@ -54,7 +55,9 @@ class RemoteKernel:
             self._end(_GONE)
             if not self._is_missing:  # If that were wrong after all, a delete would end someone's work.
                 with suppress(NotFound):
-                    await self._api.fetch_kernel("DELETE", self._id, REQUEST_SECS)
+                    await self._api.fetch_kernel(
+                        "DELETE", self._id, REQUEST_SECS, outage_secs=DELETE_FOR_SECS
+                    )
         except Refusal as refusal:
             if self._id:
                 self._log(f"It may still be running there. {refusal}")
@@ -72,7 +75,9 @@ class RemoteKernel:
         assert self._id
         try:
             if not self._has_fresh_run:
-                await self._api.fetch_kernel("POST", self._id, startup_secs, "/restart")
+                await self._api.fetch_kernel(
+                    "POST", self._id, startup_secs, "/restart", outage_secs=startup_secs
+                )
             elif self._run:
                 with suppress(BadGateway):  # The link waits for a gateway that is out of reach.
                     await self._api.fetch_kernel("GET", self._id, REQUEST_SECS)

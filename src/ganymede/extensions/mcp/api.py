@@ -20,7 +20,7 @@ CANCEL_SECS = 5
 MESSAGE_CHARACTERS = 2000
 
 _ADVICE = {
-    (404, "contents"): "list_notebooks gives the paths.",
+    (404, "contents"): "Paths start at the server's root, and the folder must exist. See list_notebooks.",
     (404, "cells"): "list_notebooks gives the paths, and read_notebook the cells' ids.",
     (409, "cells"): "Call read_cell with part='source', and try again with its version.",
     (404, "kernels"): "open_notebook gives the notebook a kernel, and lists its cells' ids.",

@@ -5,20 +5,19 @@ import io
 import json
 import re
 from contextlib import suppress
-from html.parser import HTMLParser
 
 from mcp.server.mcpserver import Image
 
+from ganymede.extensions.mcp.html_text import visible_text
+from ganymede.notebooks.outputs import WIDGET_VIEW
 from ganymede.protocol.jsontext import Json
 
 IMAGE_BYTES = 375_000
 IMAGE_SIDE = 1568
-HTML_READ = 8 * 2**20
 
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_INLINE_DATA = re.compile(r"data:[\w/+.-]{1,100};base64,[\w+/=]+")
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_UNSEEN = ("script", "style", "template", "noscript", "title", "metadata")
-_LINES = re.compile(r"p|div|br|hr|h\d|li|d[td]|tr|table|pre|caption|summary|section|blockquote|text|option")
 
 
 def output_text(cell: Json) -> str:
@@ -39,17 +38,19 @@ def bounded_image(kind: str, encoded: object) -> Image | str:
     with suppress(Exception):  # Decoders raise whatever they trip over.
         data = base64.b64decode(str(encoded))
         picture: Pillow.Image = Pillow.open(io.BytesIO(data), formats=["PNG", "JPEG", "GIF", "WEBP"])
-        if len(data) > IMAGE_BYTES or max(picture.size) > IMAGE_SIDE:
-            side, picture = IMAGE_SIDE, picture.convert("RGBA")
-            while True:
-                picture.thumbnail((side, side))
-                flat = Pillow.alpha_composite(Pillow.new("RGBA", picture.size, "white"), picture)
-                flat.convert("RGB").save(smaller := io.BytesIO(), "JPEG", quality=85)
-                if smaller.tell() <= IMAGE_BYTES:
-                    return Image(data=smaller.getvalue(), format="jpeg")
-                side = max(picture.size) * 2 // 3
-    if 0 < len(data) <= IMAGE_BYTES:
-        return Image(data=data, format=kind.removeprefix("image/"))
+        if len(data) <= IMAGE_BYTES and max(picture.size) <= IMAGE_SIDE:
+            picture.load()
+            return Image(data=data, format=str(picture.format).lower())
+        if picture.mode.startswith("I"):  # 16 bits of grey, which a conversion would clip.
+            picture = picture.convert("I").point(lambda level: level / 257)
+        side, picture = IMAGE_SIDE, picture.convert("RGBA")
+        while True:
+            picture.thumbnail((side, side))
+            flat = Pillow.alpha_composite(Pillow.new("RGBA", picture.size, "white"), picture)
+            flat.convert("RGB").save(smaller := io.BytesIO(), "JPEG", quality=85)
+            if smaller.tell() <= IMAGE_BYTES:
+                return Image(data=smaller.getvalue(), format="jpeg")
+            side = max(picture.size) * 2 // 3
     return f"[An {kind} of {len(data)} bytes is left out: it is damaged or too large. Draw it smaller.]"
 
 
@@ -69,12 +70,14 @@ def _text_of(output: Json) -> str:
 def _text_of_bundle(data: Json) -> str:
     plain, markup = str(data.get("text/plain", "")), str(data.get("text/html", ""))
     image = f"[{kind}]" if (kind := _image_type(data)) else ""
+    if WIDGET_VIEW in data:
+        return f"[A widget, first shown as {plain}. Its values, output and errors since then are not shown here.]"
     if "<table" in markup and plain.count("\n") > 1 and not plain.startswith("<"):
         return plain  # The same table, lined up.
-    if seen := str(data.get("text/markdown") or _visible_text(markup)):
+    if seen := _INLINE_DATA.sub("data:...", str(data.get("text/markdown") or visible_text(markup))):
         return f"{image} {seen}".lstrip()
     if "image/svg+xml" in data and not image:
-        return "[An SVG image. To see it, draw it as PNG.] " + _visible_text(str(data["image/svg+xml"]))
+        return "[An SVG image. To see it, draw it as PNG.] " + visible_text(str(data["image/svg+xml"]))
     if image or (plain and not plain.startswith("<")):
         return image or plain
     if "text/latex" in data:
@@ -83,50 +86,3 @@ def _text_of_bundle(data: Json) -> str:
     return (
         json.dumps(rest.get("application/json", rest), ensure_ascii=False) if rest else plain or str([*data])
     )
-
-
-def _visible_text(markup: str) -> str:
-    reader = _HtmlText()
-    with suppress(AssertionError):  # What the parser raises for a broken declaration.
-        reader.feed(markup[:HTML_READ])
-        reader.close()
-    lines = (line.rstrip(" |") for line in "".join(reader.pieces).split("\n"))
-    return "\n".join(filter(None, lines)) + ("\n[The rest is cut.]" if len(markup) > HTML_READ else "")
-
-
-class _HtmlText(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.pieces = ["\n"]
-        self._unseen: str | None = None
-        self._is_preformatted = False
-        self._link = ""
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        named = dict(attrs)
-        self._unseen = self._unseen or (tag if tag in _UNSEEN else None)
-        self._is_preformatted |= tag == "pre"
-        if _LINES.fullmatch(tag):
-            self.pieces.append("\n")
-        elif tag in ("img", "iframe", "video", "audio", "canvas"):
-            self.handle_data(f"[{tag} {named.get('alt') or ''}".rstrip() + "]")
-        elif tag == "a" and (address := named.get("href") or "").startswith("http"):
-            self._link = address
-
-    def handle_endtag(self, tag: str) -> None:
-        self._unseen = None if tag == self._unseen else self._unseen
-        self._is_preformatted &= tag != "pre"
-        if _LINES.fullmatch(tag):
-            self.pieces.append("\n")
-        elif tag in ("td", "th"):
-            self.pieces.append(" | ")
-        elif tag == "a" and self._link:
-            self.pieces.append(f" <{self._link}>")
-            self._link = ""
-
-    def handle_data(self, data: str) -> None:
-        if not self._is_preformatted:
-            data = re.sub(r"\s+", " ", data)
-            data = data.lstrip() if self.pieces[-1].endswith(("\n", " ")) else data
-        if data and not self._unseen:
-            self.pieces.append(data)

@@ -42,9 +42,11 @@ def describe(cell: Json) -> Json:
         key: cell[key] for key in ("id", "version", "cell_type", "execution_count") if key in cell
     }
     described |= excerpt("source", cell["source"], 0, CHARACTERS_PER_CELL)
-    return described | (
-        excerpt("output", output_text(cell), 0, CHARACTERS_PER_CELL) if cell.get("outputs") else {}
-    )
+    if cell.get("outputs"):
+        described |= excerpt("output", text := output_text(cell), 0, CHARACTERS_PER_CELL)
+        if end := text[CHARACTERS_PER_CELL:][-CHARACTERS_PER_STEP:]:  # An error would be there.
+            described["output_end"] = end
+    return described
 
 
 def excerpt(part: str, text: str, offset: int, length: int) -> Json:

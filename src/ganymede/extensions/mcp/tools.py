@@ -27,8 +27,21 @@ Call open_notebook before running cells. If a cell fails with KernelLost, the sy
 kernel: outputs are safe, but variables are gone until you call plan_restore and then run_restore."""
 
 
+class _StrictServer(MCPServer):
+    """The SDK ignores an unknown argument, so `cell_id` in place of `cell_ids` would run every cell."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], *rest: Any, **options: Any) -> Any:
+        for tool in await self.list_tools():
+            known = tool.input_schema["properties"]
+            if tool.name == name and (unknown := arguments.keys() - known):
+                raise ToolError(
+                    f"{name} has no argument {min(unknown)[:100]!r}. It takes: {', '.join(known)}."
+                )
+        return await super().call_tool(name, arguments, *rest, **options)
+
+
 def build_server(url: str) -> MCPServer:
-    server = MCPServer("ganymede", version=__version__, instructions=INSTRUCTIONS, log_level=None)
+    server = _StrictServer("ganymede", version=__version__, instructions=INSTRUCTIONS, log_level=None)
     for name, tool in inspect.getmembers(Tools(Api(url)), inspect.iscoroutinefunction):
         if not name.startswith("_"):
             hints = ToolAnnotations(read_only_hint=name.startswith(("list_", "read_", "plan_", "wait_")))
@@ -270,6 +283,10 @@ class Tools:
 
     async def _read_run(self, run_id: str, timeout_secs: float, offset: int, warnings: list[str]) -> str:
         record = await self._api.poll(f"runs/{in_route(run_id)}", timeout_secs, _has_ended)
+        if error := record["error"]:
+            record["error"] = error | {
+                "traceback": output_text({"outputs": [error | {"output_type": "error"}]})
+            }
         text = as_text(record | ({"warnings": warnings} if warnings else {}))
         end = offset + CHARACTERS_PER_ANSWER
         return text[offset:end] + (

@@ -16,7 +16,7 @@ routes = Routes()
 
 @routes.on("POST", "/api/runs")
 async def submit(context: Context, request: Request) -> Response:
-    body = await read_json(request)
+    body = await read_json(request, ("path", "params", "kernel", "timeout"))
     timeout = body.get("timeout")
     if timeout is not None and not (type(timeout) in (int, float) and 0 < timeout < LONGEST_TIMEOUT_SECS):
         raise BadInput('"timeout" must be a number of seconds, more than 0')

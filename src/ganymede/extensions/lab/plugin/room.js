@@ -5,6 +5,8 @@ const NO_SUCH_FILE = 4404;
 /** The close codes with which a server that is up turns a room's socket away. */
 const REFUSALS = [4400, NO_SUCH_FILE, 4500];
 const FAILURES_FOR_THE_LONGEST_WAIT = 5;
+const LOGGED_OUT = 1008;
+const TIME_TO_KEEP_TYPING_MS = 300;
 const CUSTOM_MESSAGE = 2;
 const RECONNECT_MS = 10_000;
 const rooms = new WeakMap();
@@ -100,6 +102,8 @@ export class Room extends EventTarget {
     keepUnsentTyping(this, socket);
     socket.on('connection-close', ({ code, reason }) => {
       if (provider.isDisposed) return;
+      // The server sends a page with no login to the login page, and from there back here.
+      if (code === LOGGED_OUT) setTimeout(() => location.reload(), TIME_TO_KEEP_TYPING_MS);
       this.isDown = true;
       this.isGone ||= code === NO_SUCH_FILE;
       this.refusal = REFUSALS.includes(code) ? reason : null;

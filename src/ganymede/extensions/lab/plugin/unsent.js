@@ -1,6 +1,6 @@
 import { coalesced, lab, pause } from './lab.js';
 
-/** The number is the format's version. Each record is a whole Yjs document, under [room, tab]. */
+/** The number is the format's version. Each record is a whole Yjs document, under [root, room, tab]. */
 const DATABASE = ['ganymede-unsent', 1];
 const TABLE = 'documents';
 /** Typing this recent may have gone into a link that was dead already. */
@@ -9,6 +9,8 @@ const TIME_TO_STORE_MS = 2000;
 const RESTS_PER_WRITE = 5;
 
 const tab = crypto.getRandomValues(new Uint32Array(3)).join('-');
+const root = () => lab.coreutils.PageConfig.getOption('serverRoot');
+const handedIn = new Set();
 let database;
 
 const settled = request =>
@@ -31,7 +33,7 @@ async function inTable(action) {
 
 /** Keeps what is typed offline in the browser, so that it outlives the tab. `socket` is the room's. */
 export function keepUnsentTyping(room, socket) {
-  const key = [socket.roomname, tab];
+  const key = [root(), socket.roomname, tab];
   let typedAt = -Infinity;
   let outages = 0;
 
@@ -65,13 +67,17 @@ export function keepUnsentTyping(room, socket) {
 
 /** Each copy joins the room as the client that it was, so the server merges it as it would have then. */
 async function handInForClosedTabs(socket) {
-  const { roomname } = socket;
-  for (const key of await inTable(table => table.getAllKeys(IDBKeyRange.bound([roomname], [roomname, []])))) {
+  const address = socket.url.split(`/${socket.roomname}`)[0];
+  for (const key of await inTable(table => table.getAllKeys())) {
+    // Its file may have another room by now. Another root may be served at this address, or this root may have moved.
+    const [itsRoot, roomname, itsTab] = key;
+    if (itsTab === tab || handedIn.has(String(key)) || (itsRoot !== root() && roomname !== socket.roomname)) continue;
+    handedIn.add(String(key));
     const whole = await inTable(table => table.get(key));
-    if (!whole || key[1] === tab) continue;
+    if (!whole) continue;
     const doc = new lab.yjs.Doc();
     lab.yjs.applyUpdate(doc, whole);
-    const visitor = new socket.constructor(socket.url.split(`/${roomname}`)[0], roomname, doc, { disableBc: true });
+    const visitor = new socket.constructor(address, roomname, doc, { disableBc: true });
     visitor.awareness.setLocalState(null);
     let hasDropped = false;
     await new Promise(resolve => {
@@ -79,7 +85,8 @@ async function handInForClosedTabs(socket) {
       visitor.once('connection-close', () => resolve((hasDropped = true)));
     });
     await pause(TIME_TO_STORE_MS);
-    if (!hasDropped) await inTable(table => table.delete(key));
+    if (hasDropped) handedIn.delete(String(key));
+    else await inTable(table => table.delete(key));
     visitor.destroy();
     doc.destroy();
   }
