@@ -127,7 +127,6 @@ async def test_a_restart_and_a_delete_outlast_a_short_outage(autojump_clock, far
         assert ("POST /api/kernels" in far.requests, restarted.has_ended) == (False, False)
     fail_for(20)
     await far.chain.forget("a")
-    await trio.sleep(15)
-    far.requests = []
+    far.odd_answer, far.requests = lambda line: None, []
     await trio.sleep(600)
-    assert far.requests.count("DELETE /api/kernels/k") in (1, 2, 3)
+    assert far.requests.count("DELETE /api/kernels/k") == 1

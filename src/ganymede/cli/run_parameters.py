@@ -50,7 +50,7 @@ def gather(
             if isinstance(name, str) and json.loads(jsontext.dump(value)) == value:
                 continue
         raise click.UsageError(
-            f"The parameter {name!r} is {value!r}, which JSON cannot hold. Quote its keys, or pass text with -r."
+            f"The parameter {name!r} is {value!r}, which JSON cannot hold. Quote its keys, or use -r."
         )
     return params
 

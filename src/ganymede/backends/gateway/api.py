@@ -61,7 +61,7 @@ class GatewayApi:
     async def fetch_kernel(
         self, method: str, kernel_id: str, seconds: float, action: str = "", *, outage_secs: float = 0
     ) -> None:
-        """Raises NotFound only if the kernel is surely gone. It waits `outage_secs` for the gateway's return."""
+        """Raises NotFound only if the kernel is surely gone. It waits out `outage_secs` of outage."""
         deadline = trio.current_time() + outage_secs
         while True:
             try:

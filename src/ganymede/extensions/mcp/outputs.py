@@ -71,7 +71,7 @@ def _text_of_bundle(data: Json) -> str:
     plain, markup = str(data.get("text/plain", "")), str(data.get("text/html", ""))
     image = f"[{kind}]" if (kind := _image_type(data)) else ""
     if WIDGET_VIEW in data:
-        return f"[A widget, first shown as {plain}. Its values, output and errors since then are not shown here.]"
+        return f"[A widget, first shown as {plain}. Its later values, output and errors are not shown.]"
     if "<table" in markup and plain.count("\n") > 1 and not plain.startswith("<"):
         return plain  # The same table, lined up.
     if seen := _INLINE_DATA.sub("data:...", str(data.get("text/markdown") or visible_text(markup))):
