@@ -59,7 +59,7 @@ def test_typing_from_before_and_after_a_kill_is_there_once(server, stranded, tmp
     window.page.keyboard.type(" before")
     time.sleep(0.3)  # The room has this long to store an edit.
     server.kill()
-    expect(window.offline).to_contain_text("This page is offline. What you type is kept in this tab")
+    expect(window.offline).to_contain_text("This page is offline. What you type is kept in this browser")
     window.page.keyboard.type(" during")
     server.start()
     expect(window.kernel_gone.or_(window.dialog).first).to_be_visible()

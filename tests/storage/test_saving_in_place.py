@@ -230,3 +230,11 @@ def test_where_there_is_a_full_sync_files_folders_and_databases_get_it(root, sta
 
     with closing(SqliteFile(state, tmp_path)) as store, Ledger(state, None)._open() as ledger:
         assert store.transact(pragmas) == pragmas(ledger) == [1, 1]
+
+
+def test_a_file_that_appears_amid_an_upload_keeps_its_permissions(root, tmp_path):
+    with drafts.Draft(root, path := tmp_path / "a.txt") as draft:
+        draft.append(b"new")
+        path.touch(0o600)
+        draft.publish()
+    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o600)

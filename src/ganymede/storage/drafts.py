@@ -51,13 +51,14 @@ class Draft:
         self._root, self._disk, self._target = root, root.disk, target
         self._stem = f".~{secrets.token_hex(6)}"
         self.location = target.with_name(f"{self._stem}.tmp")
-        self._is_next_version = like is None and self._disk.exists(target)
-        if self._is_next_version:
+        self._is_copy = like is not None
+        is_next_version = not self._is_copy and self._disk.exists(target)
+        if is_next_version:
             root.regular_file(target)
         try:
-            self._file = self._disk.create(self.location, like or target, is_exact=self._is_next_version)
+            self._file = self._disk.create(self.location, like or target, is_exact=is_next_version)
         except OSError as error:
-            if not (self._is_next_version and root.rewrites and error.errno in _CANNOT_REPLACE):
+            if not (is_next_version and root.rewrites and error.errno in _CANNOT_REPLACE):
                 raise
             self.location = root.rewrites.make_folder() / self.location.name
             tidy_once(root, self.location.parent)
@@ -94,7 +95,7 @@ class Draft:
                 self._disk.remove(self.location)
 
     def publish(self) -> None:
-        if not self._is_next_version or not self._disk.exists(self._target):
+        if self._is_copy or not self._disk.exists(self._target):
             self._rename(self._target, Rename.REPLACING)
             return
         self.check_writable()
