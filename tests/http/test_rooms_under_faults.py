@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,6 +16,7 @@ from websockets.exceptions import ConnectionClosed
 
 from ganymede.notebooks import ywire
 from ganymede.notebooks.crdt.shared_cell import new_cell
+from ganymede.storage import trees
 from ganymede.storage.os_disk import OsDisk
 
 WIDGET = {
@@ -282,8 +282,8 @@ def test_typing_into_a_cell_that_was_moved_meanwhile_is_kept(client, path, tmp_p
 
 def test_a_cell_does_not_wait_for_a_long_copy(client, path, tmp_path, monkeypatch):
     (tmp_path / "data").mkdir()
-    copying, resume, copytree = threading.Event(), threading.Event(), shutil.copytree
-    monkeypatch.setattr(shutil, "copytree", lambda *a, **k: (copying.set(), resume.wait(), copytree(*a, **k)))
+    copying, resume, copy_tree = threading.Event(), threading.Event(), trees.copy
+    monkeypatch.setattr(trees, "copy", lambda *a: (copying.set(), resume.wait(), copy_tree(*a))[-1])
     with ThreadPoolExecutor() as pool:
         copy = pool.submit(client.json, "POST", "api/contents", {"copy_from": "data"})
         try:
