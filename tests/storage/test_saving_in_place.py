@@ -238,3 +238,16 @@ def test_a_file_that_appears_amid_an_upload_keeps_its_permissions(root, tmp_path
         path.touch(0o600)
         draft.publish()
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o600)
+
+
+def test_a_save_holds_no_lease_while_it_waits_for_a_reader(root, linked, monkeypatch):
+    """The reader, whose turn it is, would wait for that lease in order to open the file."""
+    turn = rewrites.Rewrites.turn
+
+    def open_first(*arguments):
+        os.close(os.open(linked, os.O_RDONLY | os.O_NONBLOCK))
+        return turn(*arguments)
+
+    monkeypatch.setattr(rewrites.Rewrites, "turn", open_first)
+    drafts.write(root, linked, b"new")
+    assert linked.read_bytes() == b"new"

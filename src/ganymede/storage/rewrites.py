@@ -63,7 +63,8 @@ class Rewrites:
         with closing(self._disk.create(stem.with_suffix(".target"), None)) as record:
             try:
                 self._keep(stem.with_suffix(".new"), new)
-                with _alone_with(target) as file, self.turn(os.fstat(file.fileno()).st_ino):
+                # The turn comes first: a reader that has it would wait for our lease.
+                with self.turn(self._disk.stamp(target).inode), _alone_with(target) as file:
                     before = _stamp(file)
                     self._keep(stem.with_suffix(".old"), _pieces(file))
                     if not is_expected(before, self._disk.read_in_pieces(stem.with_suffix(".old"))):
