@@ -368,3 +368,13 @@ def test_the_output_file_has_what_had_run_however_the_command_ends(tmp_path, num
         eventually(lambda: (out := tmp_path / "out_6.ipynb").exists() and '"42\\n"' in out.read_text())
         process.send_signal(number)
     assert listed()[0]["status"] == ("cancelled" if number == signal.SIGHUP else "interrupted")
+
+
+def test_the_output_file_is_replaced_whole_and_keeps_its_mode(tmp_path):
+    path = write_notebook(tmp_path / "a.ipynb", {"a": "select 6 * 7"})
+    path.chmod(0o640)
+    before = path.read_bytes()
+    with path.open("rb") as earlier:
+        run(BIN / "ganymede", "run", "a.ipynb", "a.ipynb", "-k", "sqlite", cwd=tmp_path)
+        assert earlier.read() == before  # It was never cut, so no kill could have left it short.
+    assert ("42" in text_of(nbformat.read(path, 4).cells[0]), path.stat().st_mode & 0o777) == (True, 0o640)

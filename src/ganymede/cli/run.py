@@ -19,8 +19,13 @@ from ganymede.config import Config
 from ganymede.errors import Refusal
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
+from ganymede.storage import drafts
+from ganymede.storage.database import SqliteFile
 from ganymede.storage.disk import explained
 from ganymede.storage.ledger import Ledger
+from ganymede.storage.os_disk import OsDisk
+from ganymede.storage.rewrites import Rewrites
+from ganymede.storage.root import Root
 
 POLL_SECS = 0.05
 REFRESH_SECS = 2.0
@@ -76,7 +81,7 @@ def run(
         config = evolve(config, run_dir=folder.resolve())
     request = {"path": path.as_posix(), "params": params, "kernel": kernel, "timeout": timeout}
     with daemon(config, is_listed=False) as running:
-        copy = _CopyFile(Ledger(config.state_dir, None), output)
+        copy = _CopyFile(config.state_dir, output)
         record = _follow(running, config.token, request, copy, shows_progress)
     copy.write(record["id"])
     click.echo(json.dumps(record["results"]))
@@ -106,22 +111,34 @@ def _output_path(given: Path, params: Json) -> Path:
 
 @define
 class _CopyFile:
-    _ledger: Ledger
+    _state_dir: Path
     _path: Path | None
     _due: float = 0
 
     def write(self, run_id: str) -> None:
-        if self._path:
-            with explained(f"write {self._path}"):
-                self._path.write_bytes(self._ledger.copy(run_id))
+        if not self._path:
+            return
+        data = Ledger(self._state_dir, None).copy(run_id)
+        with explained(f"write {self._path}"):
+            if _is_stream(self._path):
+                self._path.write_bytes(data)
+                return
+            # As any save is made, since it may be the source notebook.
+            location, disk = self._path.resolve(), OsDisk()
+            rewrites = Rewrites(SqliteFile(self._state_dir, location.parent), disk, location.parent)
+            drafts.write(Root(location.parent, disk, rewrites), location, data)
 
     def refresh(self, run_id: str) -> None:
         """So that a kill leaves what had run, and never an earlier run's copy."""
         path, began = self._path, time.monotonic()
-        if path and began >= self._due and (path.is_file() or not path.exists()):
+        if path and began >= self._due and not _is_stream(path):
             with suppress(Refusal):  # The last write reports it.
                 self.write(run_id)
             self._due = time.monotonic() + max(REFRESH_SECS, (time.monotonic() - began) * RESTS_PER_REFRESH)
+
+
+def _is_stream(path: Path) -> bool:
+    return path.exists() and not path.is_file()
 
 
 def _follow(running: Daemon, token: str, request: Json, copy: _CopyFile, shows_progress: bool) -> Json:
