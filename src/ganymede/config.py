@@ -108,6 +108,9 @@ class Config:
         ("be origins, such as https://example.org", lambda origins: all(map(_ORIGIN.fullmatch, origins))),
     )
     local_kernels: bool = _key(True, "Run the kernels installed on this machine, as subprocesses.")
+    tcp_kernels: tuple[str, ...] = _key(
+        (), "Local kernels that can use only plain TCP, where other users can read their output; * for all."
+    )
     default_kernel: str | None = _key(None, "The kernel of a client that names none.")
     gateway_url: str | None = _key(
         None,

@@ -111,4 +111,4 @@ def _other_kernels(config: Config, author: Author) -> "GatewayKernels | LocalKer
         from ganymede.backends.gateway import GatewayKernels  # Its HTTP client is slow to import.
 
         return GatewayKernels(config.gateway_url, config.gateway_token, config.policy, author, user_name())
-    return LocalKernels() if config.local_kernels else None
+    return LocalKernels(config.tcp_kernels) if config.local_kernels else None

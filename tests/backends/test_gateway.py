@@ -87,7 +87,9 @@ open({str(tmp_path / "printed")!r}, 'w').close()""")
     eventually((tmp_path / "printed").exists)
     assert client.model(kernel.id)["lifecycle"].items() >= {"state": "busy", "run": 1}.items()
     link.is_cut = False
-    assert printed(kernel.finish(running)).split() == [str(i) for i in range(30)]
+    doubt = "\n[Messages may have been dropped: the link to the gateway was down.]\n"
+    lines = "".join(f"{i}\n" for i in range(30))
+    assert printed(kernel.finish(running)) == (doubt if product == "kernel gateway" else "") + lines
     assert content_of(kernel.finish(in_the_gap), "execute_reply")["status"] == "ok"
     assert result(kernel.run("runs")) == "1"
 

@@ -75,7 +75,8 @@ def test_even_an_unfinished_line_just_before_a_kill_is_kept(client):
     assert client.log(kernel.id, "stdout") == "out"
 
 
-def test_thirty_kernels_start_at_once_though_one_finds_its_port_taken(client, stack, monkeypatch):
+def test_thirty_kernels_start_at_once_though_one_finds_its_port_taken(serve, stack, monkeypatch):
+    client = serve(tcp_kernels=["*"])
     install_spec("bare", BARE_KERNEL)
     connections, new_connection = [], process.new_connection
 
@@ -187,6 +188,21 @@ def test_a_kernel_is_private_and_apart(serve, monkeypatch, tmp_path):
     assert stat.S_IMODE(os.stat(connection_file).st_mode) == 0o600
     client.delete(f"api/kernels/{kernel.id}")
     assert not Path(connection_file).exists()
+
+
+def test_a_kernel_gets_a_port_that_others_can_read_only_if_it_is_named(serve):
+    install_spec("wrapped", ["env", *BARE_KERNEL])
+    install_spec("old", [*BARE_KERNEL, "--only-tcp"])
+    install_spec("silent", ["sleep", "600"])
+    client, transport = serve(), "say(connection['transport'])"
+    wrapped = client.kernel("wrapped")
+    assert printed(wrapped.run(transport)) == "ipc"
+    assert len(printed(wrapped.run("say(iopub.last_endpoint.decode())"))) <= 31  # All that xeus can take.
+    refused = content_of(client.attach(client.start("old")).run("1"), "error")
+    assert "add old to the setting tcp_kernels" in refused["evalue"]
+    hasty = serve(startup_timeout_secs=0.3)
+    assert "tcp_kernels" in str(content_of(hasty.attach(hasty.start("silent")).run("1"), "error"))
+    assert printed(serve(tcp_kernels=["Old"]).kernel("old").run(transport)) == "tcp"
 
 
 def test_a_message_with_a_wrong_signature_is_dropped(client):

@@ -25,7 +25,10 @@ signer = hmac.new(connection["key"].encode(), digestmod="sha256")
 def bind(name, kind):
     socket = context.socket(kind)
     socket.sndhwm = 0
-    socket.bind(f"tcp://{connection['ip']}:{connection[name + '_port']}")
+    pattern = (
+        "ipc://{}-{}" if connection["transport"] == "ipc" and "--only-tcp" not in sys.argv else "tcp://{}:{}"
+    )
+    socket.bind(pattern.format(connection["ip"], connection[name + "_port"]))
     return socket
 
 

@@ -2,7 +2,7 @@
 
 import re
 import ssl
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from urllib.parse import quote
 
@@ -42,8 +42,7 @@ class GatewayApi:
         try:
             response = await self._request(method, path, seconds, body)
         except httpx.HTTPError as error:
-            is_safe = method != "POST" or isinstance(error, httpx.ConnectError)
-            raise (_NotCarriedOut if is_safe else BadGateway)(
+            raise (_NotCarriedOut if _may_be_repeated(method, error) else BadGateway)(
                 f"Cannot reach the gateway at {self.url}: {_root_cause(error)}"
             ) from None
         if response.is_success:
@@ -52,7 +51,7 @@ class GatewayApi:
         said = f"The gateway at {self.url} answered {status} {words.rstrip('.')}."
         if status == 404:
             raise NotFound(said)
-        if status == 503 or (status in (502, 504) and method != "POST"):
+        if _may_be_repeated(method, response):
             raise _NotCarriedOut(said)
         # Enterprise Gateway also answers 403 when a limit is reached, and then says so.
         is_token = status == 401 or (status == 403 and re.search(r"^forbidden$|token", words, re.IGNORECASE))
@@ -91,14 +90,15 @@ class GatewayApi:
                 raise _NotCarriedOut(str(refusal)) from None
 
     async def _request(self, method: str, path: str, seconds: float, body: Json | None) -> httpx.Response:
-        """A POST is sent again only if it cannot have been carried out."""
         content = None if body is None else jsontext.dump(body)
         send = partial(self._client.request, method, self.url + path, content=content, timeout=seconds)
-        is_post = method == "POST"
         for pause in RETRY_PAUSES:
-            with suppress(httpx.ConnectError if is_post else httpx.TransportError):
-                if (response := await send()).status_code not in ((503,) if is_post else (502, 503, 504)):
+            try:
+                if not _may_be_repeated(method, response := await send()):
                     return response
+            except httpx.HTTPError as error:
+                if not _may_be_repeated(method, error):
+                    raise
             await trio.sleep(pause)
         return await send()
 
@@ -128,6 +128,13 @@ class GatewayApi:
 
 def kernel_path(kernel_id: str) -> str:
     return f"/api/kernels/{quote(kernel_id, safe='')}"
+
+
+def _may_be_repeated(method: str, outcome: httpx.Response | httpx.HTTPError) -> bool:
+    """A POST is sent again only if it cannot have been carried out."""
+    if isinstance(outcome, httpx.HTTPError):
+        return method != "POST" or isinstance(outcome, httpx.ConnectError)
+    return outcome.status_code in ((503,) if method == "POST" else (502, 503, 504))
 
 
 def _root_cause(error: BaseException) -> str:

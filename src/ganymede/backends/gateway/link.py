@@ -13,7 +13,7 @@ from ganymede.errors import BadGateway, BadInput, NotFound
 from ganymede.protocol.framing import Framing, choose_framing
 from ganymede.protocol.message import FROM_KERNEL, SIZE_LIMIT, Author, Message
 from ganymede.protocol.recent_ids import RecentIds
-from ganymede.seams import CannotSend
+from ganymede.seams import CannotSend, Dropped
 
 FIRST_RETRY_SECS = 0.1
 LONGEST_RETRY_SECS = 3.0
@@ -31,9 +31,13 @@ class Link:
         api: GatewayApi,
         remote_id: str,
         author: Author,
-        deliver: Callable[[Message], Awaitable[None]],
+        deliver: Callable[[Message | Dropped], Awaitable[None]],
         log: Callable[[str], None],
+        replay_secs: float,
     ) -> None:
+        """After a break of up to `replay_secs`, the gateway is known to replay all that we missed."""
+        self._replay_secs = replay_secs
+        self._answered_at = trio.current_time()
         self._api = api
         self._remote_id = remote_id
         self._author = author
@@ -114,6 +118,9 @@ class Link:
             self._log("The link to the gateway is back.")
             self._problem = None
         self._is_replaying = True
+        is_running = any(request.msg_type == "execute_request" for request in self._unanswered.values())
+        if is_running and trio.current_time() >= self._answered_at + self._replay_secs:
+            await self._deliver(Dropped(None, "the link to the gateway was down"))
         if self._unanswered:
             call = self._author.write("shell", "kernel_info_request", {}, session=self._session_id)
             self._roll_call = call.msg_id, list(self._unanswered)
@@ -135,6 +142,7 @@ class Link:
             # What goes into a dead link is gone, and cannot safely be sent again. So we knock first.
             with trio.fail_after(ANSWER_SECS + self._outbox_bytes / 2**17):
                 await socket.ping()
+            self._answered_at = trio.current_time()
             while self._outbox:
                 message = self._outbox.popleft()
                 self._outbox_bytes -= _size_of(message)

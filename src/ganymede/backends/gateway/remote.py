@@ -12,10 +12,11 @@ from ganymede.errors import BadGateway, NotFound, Refusal
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Author, Message
-from ganymede.seams import CannotSend, Ending, Launch, RunEnded
+from ganymede.seams import CannotSend, Dropped, Ending, Launch, RunEnded
 
 BATCH_MESSAGES = 32
 DELETE_FOR_SECS = 3600.0
+GANYMEDE_REPLAYS_SECS = 600.0
 
 _GONE = Ending("is no longer on the gateway", lost=True)
 _RESTARTED_THERE = Ending("was restarted on the gateway", lost=True)
@@ -43,10 +44,10 @@ class RemoteKernel:
     async def live(self, request: Json, startup_secs: float) -> None:
         """Not a part of any run, so a start that is given up on still ends with its kernel deleted."""
         try:
-            self._id = jsontext.required(
-                await self._api.call("POST", "/api/kernels", startup_secs, request), "id", str
-            )
-            self._link = Link(self._api, self._id, self._author, self._hear, self._log)
+            model = await self._api.call("POST", "/api/kernels", startup_secs, request)
+            self._id = jsontext.required(model, "id", str)
+            replay_secs = GANYMEDE_REPLAYS_SECS if "lifecycle" in model else 0
+            self._link = Link(self._api, self._id, self._author, self._hear, self._log, replay_secs)
             self._log(f"It is kernel {self._id} on {self._api.url}")
             self.created.give(None)
             with self._life:
@@ -95,9 +96,12 @@ class RemoteKernel:
         if self._run:
             self._run.end(ending)
 
-    async def _hear(self, message: Message) -> None:
+    async def _hear(self, message: Message | Dropped) -> None:
         run = self._run
-        if message.msg_type == "status" and not message.parent_id:
+        if isinstance(message, Dropped):
+            if run:
+                await run.put(message)
+        elif message.msg_type == "status" and not message.parent_id:
             self._hear_announcement(message.read_content())
         elif message.session == self._dying_session or not run or run.has_ended:
             pass
@@ -133,8 +137,8 @@ class RemoteRun:
     def __init__(self, link: Link, author: Author) -> None:
         self._link = link
         self._author = author
-        self._sending, self._receiving = trio.open_memory_channel[Message](BATCH_MESSAGES)
-        self._last_words: list[Message] = []
+        self._sending, self._receiving = trio.open_memory_channel[Message | Dropped](BATCH_MESSAGES)
+        self._last_words: list[Message | Dropped] = []
         self._ending: Ending | None = None
         self.hears_iopub = False
 
@@ -142,8 +146,9 @@ class RemoteRun:
     def has_ended(self) -> bool:
         return self._ending is not None
 
-    async def put(self, message: Message) -> None:
-        self.hears_iopub |= message.channel == "iopub" and message.parent_type == "kernel_info_request"
+    async def put(self, message: Message | Dropped) -> None:
+        if isinstance(message, Message) and message.channel == "iopub":
+            self.hears_iopub |= message.parent_type == "kernel_info_request"
         with suppress(trio.ClosedResourceError):
             await self._sending.send(message)
 
@@ -175,7 +180,7 @@ class RemoteRun:
             self._link.send(message)
         return True
 
-    async def receive(self) -> list[Message]:
+    async def receive(self) -> list[Message | Dropped]:
         batch = []
         with suppress(trio.EndOfChannel, trio.WouldBlock):
             batch.append(await self._receiving.receive())

@@ -1,11 +1,10 @@
 """The addresses and keys that a kernel process is told to use.
 
 The signing key guards only what goes to a kernel. Anyone who can reach its port can read its output. So the
-link is encrypted if the kernel says that it can be, or else goes through a private folder if it is known to.
+link is encrypted if the kernel says that it can be, and otherwise goes through a private folder.
 """
 
 import os
-import re
 import secrets
 import shutil
 import socket
@@ -20,13 +19,8 @@ from ganymede.protocol import jsontext
 from ganymede.protocol.kernelspec import Kernelspec
 
 HOST = "127.0.0.1"
-LONGEST_SOCKET_PATH = 100
 
 _SOCKETS = ("shell", "control", "stdin", "iopub", "hb")
-# Started directly: a wrapper may put the kernel in a container, which would not see the folder.
-_KNOWS_IPC = re.compile(
-    r"python[\d.]* (-X ?\S+ )*-m (ipykernel|ipykernel_launcher|bash_kernel) |R .*IRkernel::main\(\)"
-)
 
 
 @frozen
@@ -66,8 +60,17 @@ class Connection:
             shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def new_connection(kernel_id: str, spec: Kernelspec, ports_in_use: set[int]) -> Connection:
+def new_connection(kernel_id: str, spec: Kernelspec, ports_in_use: set[int], may_be_read: bool) -> Connection:
     """`ports_in_use` are promised to other kernels, which may not have bound them yet."""
+    path, curve_keys = Path(jupyter_runtime_dir(), f"kernel-{kernel_id}.json"), _curve_keys(spec)
+    folder = None if curve_keys or may_be_read else _socket_folder()
+    ports = range(1, len(_SOCKETS) + 1) if folder else _free_ports(ports_in_use)
+    return Connection(
+        path, secrets.token_hex(32), dict(zip(_SOCKETS, ports, strict=True)), curve_keys, folder
+    )
+
+
+def _free_ports(ports_in_use: set[int]) -> list[int]:
     ports: list[int] = []
     with ExitStack() as held:
         while len(ports) < len(_SOCKETS):
@@ -75,11 +78,7 @@ def new_connection(kernel_id: str, spec: Kernelspec, ports_in_use: set[int]) -> 
             probe.bind((HOST, 0))
             if (port := probe.getsockname()[1]) not in ports_in_use:
                 ports.append(port)
-    path, curve_keys = Path(jupyter_runtime_dir(), f"kernel-{kernel_id}.json"), _curve_keys(spec)
-    folder = None if curve_keys else _socket_folder(spec)
-    return Connection(
-        path, secrets.token_hex(32), dict(zip(_SOCKETS, ports, strict=True)), curve_keys, folder
-    )
+    return ports
 
 
 def write_private(path: Path, data: bytes) -> None:
@@ -99,9 +98,7 @@ def _curve_keys(spec: Kernelspec) -> tuple[bytes, bytes] | None:
     return zmq.curve_keypair() if "curve" in names and zmq.has("curve") else None
 
 
-def _socket_folder(spec: Kernelspec) -> Path | None:
-    if not _KNOWS_IPC.match(" ".join([*map(os.path.basename, spec.argv[:1]), *spec.argv[1:]])):
-        return None
-    name = f"ganymede-{secrets.token_hex(8)}"
-    usual = Path(tempfile.gettempdir(), name)
-    return usual if len(os.fsencode(usual / "k-65535")) <= LONGEST_SOCKET_PATH else Path("/tmp", name)
+def _socket_folder() -> Path:
+    """Its name is short, since a kernel built on xeus aborts if an address has over 31 characters."""
+    parent = "/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir()
+    return Path(parent, f"gany{secrets.token_hex(6)}")

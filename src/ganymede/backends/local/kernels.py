@@ -1,7 +1,7 @@
 """Kernels that are installed on this machine, run as subprocesses and spoken to over ZeroMQ."""
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,7 +21,8 @@ logger = logging.getLogger(__name__)
 
 
 class LocalKernels:
-    def __init__(self) -> None:
+    def __init__(self, tcp_kernels: Sequence[str]) -> None:
+        self._tcp_kernels = {name.lower() for name in tcp_kernels}
         self._zeromq: ZeroMQ | None = None
         self._ports_in_use: set[int] = set()
         self._known_problems: set[str] = set()
@@ -44,7 +45,7 @@ class LocalKernels:
             raise NotFound(f"Cannot read {file_name}: {error.strerror}") from None
 
     def launch(self, launch: Launch) -> AbstractAsyncContextManager[Run]:
-        return run_process(launch, self._ports_in_use)
+        return run_process(launch, self._ports_in_use, bool({"*", launch.spec.name} & self._tcp_kernels))
 
     def connect(self, run: Run) -> AbstractAsyncContextManager[Transport]:
         assert isinstance(run, KernelProcess)

@@ -28,8 +28,8 @@ _THIS_PYTHON = ("python", "python3", f"python3.{sys.version_info.minor}")
 
 
 @asynccontextmanager
-async def run_process(launch: Launch, ports_in_use: set[int]) -> AsyncIterator[Run]:
-    connection = new_connection(launch.kernel_id, launch.spec, ports_in_use)
+async def run_process(launch: Launch, ports_in_use: set[int], may_be_read: bool) -> AsyncIterator[Run]:
+    connection = new_connection(launch.kernel_id, launch.spec, ports_in_use, may_be_read)
     ports_in_use.update(connection.ports.values())
     process = KernelProcess(launch, connection)
     try:
@@ -39,7 +39,11 @@ async def run_process(launch: Launch, ports_in_use: set[int]) -> AsyncIterator[R
             raise RunEnded(Ending(f"could not be started: {error}")) from None
         async with trio.open_nursery() as nursery:
             nursery.start_soon(process.watch)
-            yield process
+            try:
+                yield process
+            finally:
+                if not process.ending and (advice := process.advice()):
+                    launch.log("stderr", advice)
             nursery.cancel_scope.cancel()
     finally:
         process.kill_group()
@@ -54,6 +58,7 @@ class KernelProcess:
         self.connection = connection
         self.ending: Ending | None = None
         """Set once the process has exited and its output is in the log."""
+        self.has_spoken = False
         self.on_ending: Callable[[], None] = lambda: None
         self._kernel: subprocess.Popen[bytes] | None = None
         self._watchdog: subprocess.Popen[bytes] | None = None
@@ -106,8 +111,16 @@ class KernelProcess:
             self.kill_group()
             # A child that left the group may hold the pipes open.
             nursery.cancel_scope.deadline = trio.current_time() + LAST_OUTPUT_SECS
-        self.ending = Ending(_describe_exit(code))
+        self.ending = Ending(". ".join(filter(None, (_describe_exit(code), self.advice()))))
         self.on_ending()
+
+    def advice(self) -> str | None:
+        if self.has_spoken or not self.connection.folder:
+            return None
+        return (
+            f"It never answered on its private sockets. If it can use only TCP, add {self.launch.spec.name}"
+            " to the setting tcp_kernels, which lets other users of this machine read its output"
+        )
 
     def signal_interrupt(self) -> None:
         self._signal_group(signal.SIGINT)

@@ -195,7 +195,7 @@ class ZeroMQTransport:
         if not hmac.compare_digest(frames[start - 1], self._sign(frames[start : start + 4])):
             raise BadInput("its signature is wrong")
         if channel == "iopub":
-            self.hears_iopub = True
+            self.hears_iopub = self._process.has_spoken = True
             self._outputs_in_a_row += 1
         else:
             self._outputs_in_a_row = 0
