@@ -18,8 +18,8 @@ from typing import Any, Literal
 import attrs
 import cattrs
 from attrs import Factory, evolve, field, frozen
-from jupyter_core.paths import jupyter_data_dir
 
+from ganymede import jupyter_dirs
 from ganymede.errors import BadInput
 
 USUAL_PORTS = range(8888, 8938)
@@ -41,6 +41,12 @@ class ConfigError(BadInput):
     """An unknown key or a bad value. The message names it."""
 
 
+class RandomToken(str):
+    """One that nobody chose."""
+
+    __slots__ = ()
+
+
 def _key(
     default: Any, meaning: str, must: tuple[str, Callable[[Any], object]] | None = None, is_shown: bool = True
 ) -> Any:
@@ -57,6 +63,12 @@ def _is_address(text: str) -> bool:
         return text == "localhost" or bool(ipaddress.ip_address(text))
     except ValueError:
         return False
+
+
+def _usual_state_dir() -> Path:
+    if not (folder := jupyter_dirs.data_dir()):
+        raise ConfigError("state_dir must be set, because there is no home folder.")
+    return folder / "ganymede"
 
 
 def user_name() -> str:
@@ -94,13 +106,11 @@ class Config:
         ("be a path of letters, digits and - . _ ~ @", re.compile(r"[\w.~@/-]*", re.ASCII).fullmatch),
     )
     token: str = _secret(
-        lambda: os.environ.get("JUPYTER_TOKEN") or secrets.token_hex(24),
+        lambda: os.environ.get("JUPYTER_TOKEN") or RandomToken(secrets.token_hex(24)),
         "What clients must present. Unset: $JUPYTER_TOKEN, or random. Empty turns auth off.",
     )
     root_dir: Path = _key(Path(), "The folder of notebooks.", _A_FOLDER)
-    state_dir: Path = _key(
-        Factory(lambda: Path(jupyter_data_dir(), "ganymede")), "Where the server keeps what it stores."
-    )
+    state_dir: Path = _key(Factory(_usual_state_dir), "Where the server keeps what it stores.")
     static_dir: Path | None = _key(None, "The app's own page, served at / with no token.", _A_FOLDER)
     allow_origins: tuple[str, ...] = _key(
         (),

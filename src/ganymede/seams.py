@@ -1,11 +1,12 @@
 """All that actors know of kernels. Each kind of kernel fills these protocols, and none is asked its kind."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Literal, Protocol
 
 from attrs import frozen
 
+from ganymede.protocol.jsontext import Json
 from ganymede.protocol.kernelspec import Catalog, Kernelspec
 from ganymede.protocol.message import Message
 
@@ -13,6 +14,9 @@ LINE_LIMIT = 2000
 """The most characters that a kernel's log keeps of one line."""
 
 LogSource = Literal["stdout", "stderr", "lifecycle"]
+
+KeepTrace = Callable[[Json | None], Awaitable[None]]
+"""Stores a trace: what the next server needs to find a kernel that can outlive this one. None removes it."""
 
 
 @frozen
@@ -24,6 +28,9 @@ class Launch:
     env: Mapping[str, str]
     """The launch's own variables, which beat the spec's."""
     log: Callable[[LogSource, str], None]
+    keep_trace: KeepTrace
+    adopts: bool = False
+    """The run is one that a killed server left. If it is gone, nothing is to be started in its place."""
 
 
 @frozen
@@ -87,6 +94,9 @@ class KernelspecSource(Protocol):
 class Provisioner(Protocol):
     def launch(self, launch: Launch) -> AbstractAsyncContextManager[Run]:
         """Entering may raise RunEnded. Leaving ends the run and all that it holds, even when cancelled."""
+
+    def inherit(self, kernel_id: str, trace: Json, keep_trace: KeepTrace) -> bool:
+        """Whether this is one of its kernels. If so, a launch can adopt it, and `forget` ends it."""
 
     async def forget(self, kernel_id: str) -> None:
         """The kernel is dead: free whatever outlived its runs, in bounded time."""

@@ -14,6 +14,7 @@ from websockets.exceptions import ConnectionClosed
 
 from ganymede.actors.notebook_runs import handle as notebook_runs
 from ganymede.actors.runtime.mailbox import Mailbox
+from ganymede.http.transport.port import Port
 from ganymede.notebooks.crdt import shared_notebook
 from ganymede.sim.campaign import run_seeds
 
@@ -74,8 +75,8 @@ def test_a_cell_goes_on_through_a_panic_of_its_room(client, tmp_path, monkeypatc
     assert (text_of(cells_in(path)["a"]), cells_in(path)["a"]["execution_count"], list(calls)) == ("A", 1, [])
 
 
-def test_a_listener_that_fails_binds_again_and_keeps_its_connections(serve, monkeypatch, caplog):
-    accept, faults = trio.SocketListener.accept, []
+def test_a_listener_that_fails_goes_on_and_keeps_its_connections(serve, monkeypatch, caplog):
+    accept, faults = Port.accept, []
 
     async def accept_or_fail(listener):
         stream = await accept(listener)
@@ -84,7 +85,7 @@ def test_a_listener_that_fails_binds_again_and_keeps_its_connections(serve, monk
             faults.pop()()
         return stream
 
-    monkeypatch.setattr(trio.SocketListener, "accept", accept_or_fail)
+    monkeypatch.setattr(Port, "accept", accept_or_fail)
     client = serve()
     kernel = client.kernel()
     faults.append(panic)

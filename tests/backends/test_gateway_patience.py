@@ -46,7 +46,8 @@ async def far(monkeypatch):
 
 
 async def launch(far):
-    return far.chain.launch(Launch("a", "a.1", await far.chain.find("python3"), "/", {}, lambda *_: None))
+    spec = await far.chain.find("python3")
+    return far.chain.launch(Launch("a", "a.1", spec, "/", {}, lambda *_: None, lambda _: trio.sleep(0)))
 
 
 @pytest.mark.parametrize(("delay", "first_list"), [(3.5, ["python3", "app"]), (40, ["app"])])

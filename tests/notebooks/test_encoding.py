@@ -2,6 +2,7 @@
 
 import copy
 import os
+from pathlib import Path
 
 import nbformat
 from hypothesis import HealthCheck, given, settings
@@ -25,7 +26,7 @@ def test_the_bytes_are_nbformats_and_read_back_the_same(first, second):
 @settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(notebooks())
 def test_each_notary_honours_the_others_signature(content):
-    ours, other = JupyterNotary(), content | {"stray": [1]}
+    ours, other = JupyterNotary(Path("/nowhere")), content | {"stray": [1]}
     ours.sign(content, Encoder())
     with NotebookNotary(data_dir=os.environ["JUPYTER_DATA_DIR"]) as theirs:
         assert theirs.check_signature(nbformat.from_dict(content))

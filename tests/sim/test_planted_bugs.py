@@ -3,17 +3,23 @@
 import math
 
 import pytest
+import trio
 from attrs import evolve
 from support.planting import Bugs, wrap
 
 from ganymede.actors.execution.executor import Executor
+from ganymede.actors.holdings import actor as holdings
 from ganymede.actors.kernel.lifecycle import TABLE, Edge, Effect, Event, Phase
 from ganymede.actors.kernel.relay.backlog import Backlog
 from ganymede.actors.kernel.relay.clients import Clients
 from ganymede.actors.kernel.relay.own_requests import OwnRequests
 from ganymede.actors.kernel.relay.relay import Relay
 from ganymede.actors.kernel.relay.requests import RequestBook
+from ganymede.actors.runtime import clock
+from ganymede.actors.runtime.stopwatch import Stopwatch
+from ganymede.actors.sessions.actor import SessionsActor
 from ganymede.actors.supervisor import policy
+from ganymede.actors.supervisor.handle import Kernels
 from ganymede.backends.chain import KernelChain
 from ganymede.backends.in_app.inbox import _Queue
 from ganymede.protocol.message import to_json
@@ -164,6 +170,45 @@ def aborted_cells_stay_marked(patch):
         end(executor, job, status)
 
     wrap(patch, Executor, "_end", end_without_unmarking)
+
+
+_DEADLINES = (
+    "No deadline counts time in which the app was frozen or suspended",
+    "Launches are spaced",
+    "Only demand ends the wait after a loss",
+    "Idle time counts from the end of work",
+)
+
+
+@bugs.planted(*_DEADLINES)
+def frozen_time_counts(patch):
+    patch.setattr(clock, "LATE_SECS", math.inf)
+
+
+@bugs.planted(*_DEADLINES)
+def suspended_time_counts(patch):
+    patch.setattr(Stopwatch, "now", lambda _: trio.current_time())
+    patch.setattr(Stopwatch, "by_trio", lambda _, deadline: deadline)
+
+
+@bugs.planted("Nothing is launched while suspended")
+def a_launch_under_way_is_not_held(patch):
+    patch.setattr(Stopwatch, "wait_until_running", lambda _: trio.lowlevel.checkpoint())
+
+
+@bugs.planted("A killed server's sessions come back under their ids")
+def sessions_are_stored_only_at_a_suspend(patch):
+    patch.setattr(holdings, "STORE_AFTER_SECS", math.inf)
+
+
+@bugs.planted("A session that has ended does not come back")
+def an_ended_session_is_noticed_only_at_the_next_request(patch):
+    patch.setattr(SessionsActor, "_watch", lambda *_: trio.lowlevel.checkpoint())
+
+
+@bugs.planted("A clean stop leaves no session and no orphan")
+def an_orphan_is_left(patch):
+    patch.setattr(Kernels, "end_orphan", lambda *_: trio.lowlevel.checkpoint())
 
 
 @pytest.mark.parametrize("plant", bugs.rules, ids=lambda plant: plant.__name__)

@@ -1,7 +1,7 @@
 """The Python embedding API. ganymede.h states the contract in full, and it holds here too."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, Self
 
 from attrs import frozen
@@ -20,7 +20,7 @@ Document = Mapping[str, Any] | str | bytes
 class Host(Protocol):
     """Runs one kind of kernel. It is called on the server's thread, and must not block.
 
-    It may also have `release(self)`, which is called once, as the server stops.
+    It may also have `release(self)`, which is called once, as it is unregistered or the server stops.
     """
 
     def start(self, kernel_id: str, launch: dict[str, Any], /) -> int | None:
@@ -45,15 +45,15 @@ class Server:
         self._config = config
         self._inbox = PythonInbox()
 
-    def listen(self, kernels: Sequence[tuple[Document, Host]] = ()) -> Self:
+    def listen(self, kernels: Sequence[tuple[Document, Host]] = (), *, takes_over: bool = True) -> Self:
         registrations = [(_as_json(spec), _PythonCallbacks(host)) for spec, host in kernels]
-        self._thread = ServerThread(self._config, self._inbox, registrations)
+        self._thread = ServerThread(self._config, self._inbox, registrations, takes_over=takes_over)
         return self
 
     @property
     def url(self) -> str:
         """With the token, as in http://127.0.0.1:41234/?token=..."""
-        return self._thread.running.url
+        return self._thread.url
 
     @property
     def is_running(self) -> bool:
@@ -66,6 +66,22 @@ class Server:
                 raise Refusal(f"The host has no {name} method.")
         self._thread.register(_as_json(spec), _PythonCallbacks(host))
 
+    def unregister(self, name: str) -> None:
+        """Shuts its kernels down, and then releases its host. Raises Refusal. Not from a callback."""
+        self._thread.unregister(name)
+
+    def observe(self, observer: Callable[[dict[str, Any]], object] | None) -> None:
+        """It is called with each event, as a host is, in place of any earlier observer. Raises Refusal."""
+        self._thread.observe((lambda text: observer(json.loads(text))) if observer else None)
+
+    def suspend(self, seconds: float) -> bool:
+        """The app is going to the background. Whether all was saved in time. Not from a callback."""
+        return self._thread.suspend(seconds)
+
+    def resume(self) -> None:
+        """The app is back. Returns once the server listens, or raises Refusal. Not from a callback."""
+        self._thread.resume()
+
     def deliver(self, kernel_id: str, channel: str, message: Document) -> Delivery:
         """Queues a message from a kernel, and never waits. Prefer the launch's run_id to the kernel's id."""
         return self._inbox.deliver(kernel_id, channel, _as_json(message))
@@ -73,6 +89,10 @@ class Server:
     def ended(self, kernel_id: str, reason: str | None = None) -> None:
         """Says that a run ended unasked: "lost" if the platform took it, anything else if it crashed."""
         self._inbox.ended(kernel_id, reason)
+
+    def log(self, kernel_id: str, source: str, text: str) -> None:
+        """Adds lines to a kernel's log, as "stdout" or "stderr". It never waits."""
+        self._inbox.log(kernel_id, source, text.encode("utf-8", "backslashreplace"))
 
     def stop(self) -> None:
         """Shuts the kernels down and stops. Not from a callback, nor under a lock that one takes."""

@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import os
 from collections.abc import Callable
-from ctypes import CFUNCTYPE, POINTER, PYFUNCTYPE, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import CFUNCTYPE, POINTER, PYFUNCTYPE, c_char_p, c_double, c_int, c_size_t, c_void_p
 
 import trio
 from attrs import frozen
@@ -24,8 +24,13 @@ class CallbackTable(ctypes.Structure):
     )
 
 
-Start = CFUNCTYPE(c_int, c_void_p, c_char_p, POINTER(c_void_p))
+Start = CFUNCTYPE(c_int, c_void_p, c_void_p, c_char_p, POINTER(c_void_p))
 Register = CFUNCTYPE(c_int, c_void_p, c_char_p, POINTER(CallbackTable), POINTER(c_void_p))
+Unregister = CFUNCTYPE(c_int, c_void_p, c_char_p, POINTER(c_void_p))
+OnEvent = CFUNCTYPE(None, c_void_p, c_char_p)
+Observe = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
+Suspend = CFUNCTYPE(c_int, c_void_p, c_double)
+Resume = CFUNCTYPE(c_int, c_void_p, POINTER(c_void_p))
 Stop = CFUNCTYPE(c_int, c_void_p)
 
 
@@ -35,7 +40,12 @@ class Bridge(ctypes.Structure):
     _fields_ = (
         ("start", Start),
         ("register_kernel", Register),
+        ("unregister_kernel", Unregister),
+        ("observe", Observe),
+        ("suspend", Suspend),
+        ("resume", Resume),
         ("stop", Stop),
+        ("set_url", PYFUNCTYPE(c_int, c_void_p, c_char_p)),
         ("copy_string", PYFUNCTYPE(c_void_p, c_char_p)),
         ("bell", PYFUNCTYPE(c_int, c_void_p)),
         ("next_ready", PYFUNCTYPE(c_void_p, c_void_p)),

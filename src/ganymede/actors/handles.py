@@ -4,6 +4,7 @@ from attrs import frozen
 
 from ganymede.actors.execution.handle import Execution
 from ganymede.actors.files.handle import Files
+from ganymede.actors.holdings.handle import Holdings
 from ganymede.actors.notebook_runs.handle import NotebookRuns
 from ganymede.actors.restore.handle import Restore
 from ganymede.actors.rooms.handle import Rooms
@@ -20,3 +21,4 @@ class Actors:
     execution: Execution
     restore: Restore
     notebook_runs: NotebookRuns
+    holdings: Holdings

@@ -1,33 +1,40 @@
-"""The one wiring: the server, the simulation and the tests all start and stop the actors here."""
+"""The one wiring: the server, the simulation and the tests all start, suspend and stop the actors here."""
 
 import os
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
 import trio
+from trio._core._run import wait_all_tasks_blocked  # trio.testing has it too, but imports pytest.
 
 from ganymede.actors.claims.actor import ClaimsActor
 from ganymede.actors.execution.actor import ExecutionActor
 from ganymede.actors.files.actor import FilesActor
 from ganymede.actors.handles import Actors
+from ganymede.actors.holdings.actor import HoldingsActor
 from ganymede.actors.kernel.handle import Place
 from ganymede.actors.kernel.services import Location, Services
 from ganymede.actors.notebook_runs import task
 from ganymede.actors.notebook_runs.actor import NotebookRunsActor
-from ganymede.actors.notebook_runs.handle import Drain, InterruptAll
+from ganymede.actors.notebook_runs.handle import Drain, InterruptAll, SuspendRuns
 from ganymede.actors.restore.actor import RestoreActor
 from ganymede.actors.restore.handle import StoreHistories
 from ganymede.actors.rooms import actor as room
-from ganymede.actors.rooms.handle import StopRooms
+from ganymede.actors.rooms.handle import SaveRooms, StopRooms
 from ganymede.actors.rooms.log import COMPACT_AFTER_BYTES
 from ganymede.actors.rooms.registry import Registry
 from ganymede.actors.runtime.spawn import spawn
 from ganymede.actors.sessions.actor import SessionsActor
 from ganymede.actors.supervisor.actor import Supervisor
 from ganymede.config import Policy
+from ganymede.errors import Refusal
 from ganymede.protocol.message import Author
 from ganymede.seams import Backend
 from ganymede.storage.storage import Storage
+
+SETTLE_SECS = 0.25
+"""A kernel may print without end."""
 
 
 def start_actors(
@@ -43,12 +50,11 @@ def start_actors(
     **for_kernels: Any,
 ) -> Actors:
     """They live until the nursery is cancelled. `for_kernels` overrides what kernels are given."""
-    restore, claims = RestoreActor(storage, author), ClaimsActor()
+    restore, claims, holdings = RestoreActor(storage, author), ClaimsActor(), HoldingsActor(storage)
     for_kernels.setdefault("locate", partial(_locate, storage))
-    supervisor = Supervisor(
-        Services(backend, backend, backend, policy, author, restore=restore.handle, **for_kernels)
-    )
-    sessions = SessionsActor(supervisor.handle, author.new_id)
+    for_kernels |= {"restore": restore.handle, "holdings": holdings.handle}
+    supervisor = Supervisor(Services(backend, backend, backend, policy, author, **for_kernels))
+    sessions = SessionsActor(supervisor.handle, holdings.handle, author.new_id)
     rooms = Registry(
         room.Services(storage, claims.handle, restore.handle, author.new_id, compact_after_bytes),
         can_share=can_share,
@@ -59,7 +65,7 @@ def start_actors(
         storage, supervisor.handle, execution.handle, author.now, trio.CapacityLimiter(notebook_runs_at_once)
     )
     runs = NotebookRunsActor(for_runs, files.handle, author.new_id)
-    for actor in (restore, claims, supervisor, sessions, rooms, files, execution, runs):
+    for actor in (restore, claims, holdings, supervisor, sessions, rooms, files, execution, runs):
         spawn(nursery, type(actor).__name__, actor.live)
     return Actors(
         supervisor.handle,
@@ -69,7 +75,39 @@ def start_actors(
         execution.handle,
         restore.handle,
         runs.handle,
+        holdings.handle,
     )
+
+
+async def take_over(actors: Actors, storage: Storage) -> None:
+    """Brings back the sessions of servers that were killed. Call it before any client is let in."""
+    left = await storage.store_threads.run(storage.store.holdings.take_over)
+    await actors.sessions.inherit(left["session"], left["trace"])
+
+
+async def set_suspended(actors: Actors, is_suspended: bool) -> None:
+    """Stops the clocks and holds back launches, or lets both go on. One call must end before the next."""
+    await actors.kernels.set_suspended(is_suspended)
+    await actors.notebook_runs.ask(SuspendRuns(is_suspended))
+
+
+async def save_all(actors: Actors) -> bool:
+    """Whether all could be saved. That includes what has reached the server and is on its way to a room."""
+    with trio.move_on_after(SETTLE_SECS):
+        await wait_all_tasks_blocked()
+    outcomes: list[bool] = []
+
+    async def save(ask: Callable[[], Awaitable[bool]]) -> None:
+        try:
+            outcomes.append(await ask())
+        except Refusal:
+            outcomes.append(False)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(save, partial(actors.rooms.ask, SaveRooms()))
+        nursery.start_soon(save, partial(actors.restore.ask, StoreHistories()))
+        nursery.start_soon(save, actors.holdings.store)
+    return all(outcomes)
 
 
 async def stop_actors(actors: Actors) -> None:
@@ -83,6 +121,8 @@ async def stop_actors(actors: Actors) -> None:
     await actors.notebook_runs.ask(Drain())
     await actors.rooms.ask(StopRooms())
     await actors.restore.ask(StoreHistories())
+    await actors.sessions.list()  # It lets go of the sessions whose kernels are dead.
+    await actors.holdings.store()
 
 
 async def _locate(storage: Storage, place: Place) -> Location:

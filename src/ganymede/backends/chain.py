@@ -1,50 +1,77 @@
 """Kernels that the app runs itself, in front of the server's other kernels or of none."""
 
 import logging
+import os
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from pathlib import Path
 
 from attrs import evolve
 
+from ganymede.backends.in_app.files_tokens import FilesTokens
 from ganymede.backends.in_app.inbox import Inbox
 from ganymede.backends.in_app.run import Callbacks, HostedRun, hosted_run
-from ganymede.errors import Conflict, NotFound, Unavailable
+from ganymede.backends.resources import read_resource, with_resources
+from ganymede.errors import BadInput, Conflict, NotFound, Unavailable
 from ganymede.protocol import jsontext
+from ganymede.protocol.jsontext import Json
 from ganymede.protocol.kernelspec import Catalog, Kernelspec, read_kernelspec
-from ganymede.seams import Backend, Launch, Run, Transport
+from ganymede.seams import Backend, Ending, KeepTrace, Launch, Run, RunEnded, Transport
 
 logger = logging.getLogger(__name__)
 
 
 class KernelChain:
-    def __init__(self, inbox: Inbox, behind: Backend | None = None, default: str | None = None) -> None:
+    def __init__(
+        self,
+        inbox: Inbox,
+        behind: Backend | None = None,
+        default: str | None = None,
+        files_tokens: FilesTokens | None = None,
+    ) -> None:
+        self._files_tokens = files_tokens or FilesTokens(str)
         self._inbox = inbox
         self._behind = behind
         self._default = default.lower() if default else None
         self._specs: dict[str, Kernelspec] = {}
         self._hosts: dict[Kernelspec, Callbacks] = {}
+        """Those that have yet to be released, withdrawn or not."""
         self._is_released = self._has_warned = False
 
     def register(self, spec_json: bytes, host: Callbacks) -> None:
         keys = jsontext.parse_object(spec_json, "the kernel's spec")
+        folder = jsontext.optional(keys, "resource_dir", str)
+        keys.pop("resource_dir", None)
         spec = read_kernelspec(
             jsontext.required(keys, "name", str), keys | {"interrupt_mode": "message"}, "in-app"
         )
+        if folder is not None:
+            if not os.path.isdir(folder):
+                raise BadInput(f'"resource_dir" must be a folder that exists, not {folder!r}')
+            spec = with_resources(spec, Path(folder).absolute())
         if self._is_released:
             raise Unavailable("The server has stopped.")
-        if spec.name in self._specs:
+        if any(spec.name == other.name for other in self._hosts):
             raise Conflict(f"A kernel named {spec.name!r} is already registered.")
         self._specs[spec.name] = spec
         self._hosts[spec] = host
 
-    def release(self) -> None:
-        """Call once every kernel is gone."""
+    def withdraw(self, name: str) -> Kernelspec:
+        """It is no longer listed or launched."""
+        if name.lower() not in self._specs:
+            raise NotFound(f"No kernel named {name!r} is registered.")
+        return self._specs.pop(name.lower())
+
+    def release(self, spec: Kernelspec) -> None:
+        """Call once its kernels are gone."""
+        try:
+            self._hosts.pop(spec).release()
+        except Exception:
+            logger.exception("The release callback of %s failed", spec.name)
+
+    def release_all(self) -> None:
         self._is_released = True
-        hosts, self._hosts = self._hosts, {}
-        for spec, host in hosts.items():
-            try:
-                host.release()
-            except Exception:
-                logger.exception("The release callback of %s failed", spec.name)
+        for spec in list(self._hosts):
+            self.release(spec)
 
     async def catalog(self) -> Catalog:
         behind = await self._behind.catalog() if self._behind else Catalog()
@@ -77,21 +104,26 @@ class KernelChain:
         return (await self.catalog()).choose(name)
 
     async def resource(self, spec: Kernelspec, file_name: str) -> bytes:
-        if spec in self._hosts or not self._behind:
-            raise NotFound(f"The kernel {spec.name!r} has no file {file_name!r}.")
+        if spec.origin == "in-app" or not self._behind:
+            return await read_resource(spec, file_name)
         return await self._behind.resource(spec, file_name)
 
     def launch(self, launch: Launch) -> AbstractAsyncContextManager[Run]:
-        if host := self._hosts.get(launch.spec):
-            return hosted_run(host, self._inbox, launch)
-        assert self._behind
-        return self._behind.launch(launch)
+        if launch.spec.origin != "in-app":
+            assert self._behind
+            return self._behind.launch(launch)
+        if not (spec := self._specs.get(launch.spec.name)):
+            raise RunEnded(Ending("could not be started: the app no longer offers it"))
+        return hosted_run(self._hosts[spec], self._inbox, self._files_tokens, launch)
 
     def connect(self, run: Run) -> AbstractAsyncContextManager[Transport]:
         if isinstance(run, HostedRun):
             return nullcontext(run)
         assert self._behind
         return self._behind.connect(run)
+
+    def inherit(self, kernel_id: str, trace: Json, keep_trace: KeepTrace) -> bool:
+        return self._behind is not None and self._behind.inherit(kernel_id, trace, keep_trace)
 
     async def forget(self, kernel_id: str) -> None:
         if self._behind:

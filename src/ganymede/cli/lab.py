@@ -2,12 +2,11 @@ import html
 import os
 import threading
 import webbrowser
-from pathlib import Path
 
 import click
 from attrs import evolve
-from jupyter_core.paths import jupyter_runtime_dir
 
+from ganymede import jupyter_dirs
 from ganymede.backends.local.connection_file import write_private
 from ganymede.cli.options import with_config
 from ganymede.cli.serve import daemon
@@ -20,7 +19,7 @@ from ganymede.config import Config
 def lab(config: Config, no_browser: bool) -> None:
     """Run the server with JupyterLab, and open it in the browser."""
     # The browser is given a private file, because any user can read a command line.
-    opener = Path(jupyter_runtime_dir(), f"jpserver-{os.getpid()}-open.html")
+    opener = jupyter_dirs.writable_runtime_dir(config.state_dir) / f"jpserver-{os.getpid()}-open.html"
     with daemon(evolve(config, lab=True)) as running:
         address, mark, query = running.server.url.partition("?")
         url = address + ("lab" if config.static_dir else "") + mark + query

@@ -1,14 +1,13 @@
 import os
 import threading
 from contextlib import suppress
-from pathlib import Path
 from urllib.parse import urlencode
 
 import click
 import httpx
 import trio
-from jupyter_core.paths import jupyter_runtime_dir
 
+from ganymede import jupyter_dirs
 from ganymede.cli.options import CHOSEN, with_config
 from ganymede.cli.serve import daemon, settings_of
 from ganymede.config import Config, require_mcp
@@ -23,16 +22,16 @@ def mcp(config: Config) -> None:
     require_mcp()
     from ganymede.extensions.mcp.tools import build_server
 
-    if found := _running_server(config.root_dir):
+    if found := _running_server(config):
         url, theirs = found
         _check_settings(config, theirs)
-        trio.run(build_server(url).run_stdio_async)
+        trio.run(build_server(lambda: url).run_stdio_async)
         return
     with daemon(config) as running:
 
         def serve_stdio() -> None:
             try:
-                trio.run(build_server(running.server.url).run_stdio_async)
+                trio.run(build_server(lambda: running.server.url).run_stdio_async)
             finally:
                 running.stopping.set()
 
@@ -50,12 +49,12 @@ def _check_settings(config: Config, theirs: Json) -> None:
             )
 
 
-def _running_server(root: Path) -> tuple[str, Json] | None:
+def _running_server(config: Config) -> tuple[str, Json] | None:
     """Its URL and its settings."""
-    for path in sorted(Path(jupyter_runtime_dir()).glob("jpserver-*.json")):
+    for path in sorted(jupyter_dirs.writable_runtime_dir(config.state_dir).glob("jpserver-*.json")):
         with suppress(OSError, ValueError, KeyError, httpx.HTTPError):  # One that was killed leaves its file.
             info = jsontext.parse_object(path.read_bytes(), "")
-            if info["server"] == "ganymede" and info["root_dir"] == str(root):
+            if info["server"] == "ganymede" and info["root_dir"] == str(config.root_dir):
                 os.kill(info["pid"], 0)
                 query = urlencode({"token": info["token"]})
                 httpx.get(f"{info['url']}api/status?{query}", trust_env=False).raise_for_status()

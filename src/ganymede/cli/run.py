@@ -80,7 +80,7 @@ def run(
     if folder := cwd or config.run_dir or (output and Path()):
         config = evolve(config, run_dir=folder.resolve())
     request = {"path": path.as_posix(), "params": params, "kernel": kernel, "timeout": timeout}
-    with daemon(config, is_listed=False) as running:
+    with daemon(config, is_for_one_job=True) as running:
         copy = _CopyFile(config.state_dir, output)
         record = _follow(running, config.token, request, copy, shows_progress)
     copy.write(record["id"])

@@ -4,14 +4,13 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import click
 from attrs import asdict, frozen
-from jupyter_core.paths import jupyter_runtime_dir
 
 import ganymede
+from ganymede import jupyter_dirs
 from ganymede.backends.local.connection_file import write_private
 from ganymede.cli.options import with_config
 from ganymede.config import Config
@@ -41,14 +40,16 @@ class Daemon:
 
 
 @contextmanager
-def daemon(config: Config, *, is_listed: bool = True) -> Iterator[Daemon]:
+def daemon(config: Config, *, is_for_one_job: bool = False) -> Iterator[Daemon]:
+    """One that is for one job is not listed, and leaves a killed server's sessions to a server that stays."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     running = Daemon(server := ganymede.Server(config), threading.Event())
     hangs_up = signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN  # It is ignored under nohup.
     for number in (signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if hangs_up else [])):
         # From a thread, because the handler may run while this thread holds the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=running.stopping.set).start())
-    with server.listen([(SPEC, SqliteHost(server))]), _listed(server, config) if is_listed else nullcontext():
+    server.listen([(SPEC, SqliteHost(server))], takes_over=not is_for_one_job)
+    with server, nullcontext() if is_for_one_job else _listed(server, config):
         yield running
 
 
@@ -87,7 +88,7 @@ def _listed(server: ganymede.Server, config: Config) -> Iterator[None]:
         "server": "ganymede",
         "settings": settings_of(config),
     }
-    path = Path(jupyter_runtime_dir(), f"jpserver-{os.getpid()}.json")
+    path = jupyter_dirs.writable_runtime_dir(config.state_dir) / f"jpserver-{os.getpid()}.json"
     try:
         write_private(path, jsontext.dump(info))
     except OSError as error:

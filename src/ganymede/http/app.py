@@ -42,6 +42,7 @@ Headers = list[tuple[bytes, bytes]]
 
 _PUBLIC = ("/api", "/login", "/logout")
 _PAGES = ("/", "/files(/.*)?")
+_CONTENTS = re.compile("/api/contents(/.*)?", re.DOTALL)
 _PREFLIGHT = {
     "access-control-allow-methods": "GET, POST, PUT, PATCH, DELETE",
     "access-control-allow-headers": "authorization, content-type, x-xsrftoken, cache-control, pragma",
@@ -141,7 +142,11 @@ class Gate:
             return self._static
 
         path = path.rstrip("/") or "/"
-        if credential is Credential.COOKIE and path != "/login":
+        if credential is Credential.FILES:
+            if scope["type"] != "http" or not _CONTENTS.fullmatch(path):
+                raise Forbidden("A kernel's files token opens only /api/contents.")
+            scope[contents.IS_A_KERNEL] = True
+        elif credential is Credential.COOKIE and path != "/login":
             self._auth.check_xsrf(request)
         elif credential is None and not (path in _PUBLIC or path.startswith(self._public_folders)):
             if self._pages.fullmatch(path) and "text/html" in request.headers.get("accept", ""):

@@ -2,7 +2,7 @@
 
 import hmac
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from enum import Enum, auto
 from urllib.parse import urlsplit
 
@@ -21,15 +21,25 @@ class Credential(Enum):
     QUERY = auto()
     COOKIE = auto()
     NOT_NEEDED = auto()
+    FILES = auto()
+    """A kernel's token for the contents API."""
 
 
 class Auth:
-    def __init__(self, config: Config, port: int, now: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        port: int,
+        now: Callable[[], float],
+        login_secret: str,
+        files_tokens: Container[str],
+    ) -> None:
+        self._files_tokens = files_tokens
         self._config = config
         self._allowed_hosts = {_host_of(origin) for origin in config.allow_origins} - {""}
         # Browsers share cookies among a host's ports, so this one is named for ours and is not the token.
         self.cookie_name = f"ganymede-{port}"
-        self.logins = Logins(config.token, port, config.state_dir, now)
+        self.logins = Logins(login_secret, port, config.state_dir, now)
 
     def check_host(self, request: HTTPConnection) -> None:
         """On loopback, any other name means that a web page has pointed its own DNS name at us."""
@@ -52,10 +62,13 @@ class Auth:
         if not self._config.token:
             return None if self._is_for_another_site(request) else Credential.NOT_NEEDED
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() in ("token", "bearer") and self.is_token(given.strip()):
+        in_header = given.strip() if scheme.lower() in ("token", "bearer") else ""
+        if self.is_token(in_header):
             return Credential.HEADER
-        if self.is_token(request.query_params.get("token", "")):
+        if self.is_token(in_query := request.query_params.get("token", "")):
             return Credential.QUERY
+        if any(given and given in self._files_tokens for given in (in_header, in_query)):
+            return Credential.FILES
         # "*" lets any page in with the token, but must not let it ride on the user's cookie.
         origin = self.check_origin(request)
         is_trusted = origin is None or origin in self._config.allow_origins

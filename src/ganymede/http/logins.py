@@ -26,8 +26,8 @@ class Login:
 
 
 class Logins:
-    def __init__(self, token: str, port: int, state_dir: Path, now: Callable[[], float]) -> None:
-        self._key = f"{port} {token}".encode()
+    def __init__(self, secret: str, port: int, state_dir: Path, now: Callable[[], float]) -> None:
+        self._key = f"{port} {secret}".encode()
         self._folder = state_dir / "logouts/1"
         self._now = now
         self._ended = {path.name for path in self._folder.glob("*")}

@@ -5,9 +5,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from jupyter_core.paths import jupyter_config_dir, jupyter_data_dir, jupyter_runtime_dir
 from starlette.staticfiles import StaticFiles
 
+from ganymede import jupyter_dirs
 from ganymede.config import Config
 
 logger = logging.getLogger(__name__)
@@ -18,7 +18,9 @@ class AppPage(StaticFiles):
         super().__init__(directory=folder, html=True)
         self._folder = folder
         self._private = [config.root_dir, config.state_dir]
-        self._private += map(Path, (jupyter_runtime_dir(), jupyter_data_dir(), jupyter_config_dir()))
+        self._private += filter(
+            None, (jupyter_dirs.runtime_dir(), jupyter_dirs.data_dir(), jupyter_dirs.config_dir())
+        )
         if folder in self._private:
             logger.warning("Nothing is served from static_dir, because %s also holds private files.", folder)
 

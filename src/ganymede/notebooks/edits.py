@@ -14,6 +14,8 @@ from ganymede.protocol.jsontext import Json
 CELLS_REMEMBERED = 10_000
 ENDED_COPIES_KEPT = 8
 
+_CUT_OFF = "The server was ended while this cell ran, so it was cut off."
+
 
 @frozen
 class Mark:
@@ -71,6 +73,8 @@ class EditApplier:
 
     def __init__(self) -> None:
         self.running: dict[str, None] = {}
+        self.begun: dict[str, None] = {}
+        """Those of the running cells that are not just queued."""
         self._executions: dict[str, _Execution] = {}
         self._ended: deque[_Execution] = deque()
         """The last few, which still have their copies."""
@@ -83,6 +87,7 @@ class EditApplier:
                 case Begin():
                     self._begin(cells, edit.cell_id)
                 case SetCount():
+                    self.begun.pop(edit.cell_id, None)
                     if execution := self._executions.get(edit.cell_id):
                         execution.count = edit.count
                         cells.set_count(edit.cell_id, edit.count)
@@ -115,6 +120,14 @@ class EditApplier:
         for cell_id in [*cells.running(), *self.running]:
             cells.mark(cell_id, cell_id in self.running)
 
+    def explain_cut_off(self, cells: Cells, once_begun: Iterable[str]) -> None:
+        """In each cell that an earlier server began, and that nobody has run since."""
+        for cell_id in once_begun:
+            outputs, cell = cells.outputs(cell_id), cells.cell(cell_id) or {}
+            if outputs is not None and cell_id not in self.running and cell.get("execution_count") is None:
+                error = {"ename": "KernelLost", "evalue": _CUT_OFF, "traceback": [f"KernelLost: {_CUT_OFF}"]}
+                outputs.replace_from(len(outputs), [{"output_type": "error"} | error])
+
     def drop_copies(self) -> None:
         """Of the executions that have ended."""
         for cell_id, execution in self._executions.items():
@@ -126,6 +139,7 @@ class EditApplier:
         self._executions.clear()
         self._ended.clear()
         self.running.clear()
+        self.begun.clear()
 
     def _mark(self, cells: Cells, mark: Mark) -> None:
         cells.mark(mark.cell_id, mark.is_running)
@@ -133,6 +147,7 @@ class EditApplier:
             self.running[mark.cell_id] = None
             return
         self.running.pop(mark.cell_id, None)
+        self.begun.pop(mark.cell_id, None)
         # One whose cell is gone keeps its copy, however much runs before the deletion is undone.
         if (execution := self._executions.get(mark.cell_id)) and cells.has(mark.cell_id):
             self._ended.append(execution)
@@ -143,6 +158,8 @@ class EditApplier:
         if earlier := self._executions.pop(cell_id, None):
             earlier.copy = None
         self._executions[cell_id] = _Execution()
+        if cell_id in self.running:
+            self.begun[cell_id] = None
         if len(self._executions) > CELLS_REMEMBERED:
             del self._executions[next(iter(self._executions))]
         cells.begin(cell_id)

@@ -27,6 +27,8 @@ class Kernelspec:
     resource_dir: str = ""
     resources: Mapping[str, str] = field(factory=dict)
     """File names, by the keys that clients know them by, such as logo-64x64."""
+    is_stand_in: bool = False
+    """It is what a killed server had stored of a spec. The real one must be found for each launch."""
 
     def to_json(self) -> Json:
         return self.other_keys | {

@@ -1,5 +1,6 @@
 """What hosts, clients and callers did and saw, in order. The checker knows nothing else."""
 
+from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ class Saw(Enum):
     REFUSE = "app", "refuses to start run {run}"
     SEND = "app", "is sent {what} {id}"
     INFO = "app", "answers kernel_info_request for run {run}"
+    FAREWELL = "app", "answers shutdown_request for run {run}"
     BEGIN = "app", "begins {what} cell {id}"
     PRINT = "app", "prints line {number} of {id}"
     FINISH = "app", "answers {id}: {what}"
@@ -20,6 +22,14 @@ class Saw(Enum):
     ENDED = "app", "reports that run {run} ended: {what}"
     STOP = "app", "is told to stop run {run}"
     RELEASE = "app", "is released"
+    SUSPEND = "app", "suspends the server"
+    RESUME = "app", "resumes the server"
+    FREEZE = "app", "is frozen"
+    THAW = "app", "is thawed"
+    KILL = "app", "is killed, and launched again"
+    SESSION = "caller", "has session {id} for {what}"
+    INHERITED = "caller", "finds session {id} back, for {what}"
+    LEFT = "server", "has left in its store: {what}"
     ATTACH = "{client}", "connects"
     LEAVE = "{client}", "{what}"
     SUBMIT = "{client}", "sends {what} {id}"
@@ -77,6 +87,10 @@ class Entry(NamedTuple):
 
 
 class History(list[Entry]):
+    now: Callable[[], float] = staticmethod(trio.current_time)
+    is_muted = False
+    """While a killed server's tasks unwind, which a real one's would not."""
+
     def note(
         self,
         saw: Saw,
@@ -89,4 +103,5 @@ class History(list[Entry]):
         reason: str = "",
         number: int = 0,
     ) -> None:
-        self.append(Entry(trio.current_time(), saw, kernel, run, client, id, what, reason, number))
+        if not self.is_muted:
+            self.append(Entry(self.now(), saw, kernel, run, client, id, what, reason, number))

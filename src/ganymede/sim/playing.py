@@ -7,11 +7,9 @@ from collections.abc import Awaitable, Callable, Iterator
 import trio
 from attrs import Factory, frozen
 
+from ganymede.sim.determinism import TICK as TICK
 from ganymede.sim.determinism import Stuck, run_repeatably
 from ganymede.sim.history import Entry, History, Saw
-
-TICK = 1 / 1024
-"""All times are multiples of this, so sums are exact and ties are real."""
 
 
 class Planted(BaseException):
@@ -25,7 +23,12 @@ class Outcome:
     """Edges of the lifecycle's table, or faults that bit."""
 
 
-def play(seed: int, world: Callable[[Outcome, trio.Nursery], Awaitable[None]], fails_at: int) -> Outcome:
+def play(
+    seed: int,
+    world: Callable[[Outcome, trio.Nursery], Awaitable[None]],
+    fails_at: int,
+    clock: trio.abc.Clock | None = None,
+) -> Outcome:
     """Actors contain their own faults and only log them, so a record of level `fails_at` is a failure."""
     outcome = Outcome()
 
@@ -36,7 +39,7 @@ def play(seed: int, world: Callable[[Outcome, trio.Nursery], Awaitable[None]], f
 
     try:
         with _logs_noted(outcome.history, fails_at):
-            run_repeatably(seed, main)
+            run_repeatably(seed, main, clock)
     except (Exception, BaseExceptionGroup, Stuck) as error:
         last = outcome.history[-1].time if outcome.history else 0
         outcome.history.append(Entry(last, Saw.FAULT, what=repr(error)))

@@ -9,7 +9,7 @@ from typing import Any
 import trio
 
 from ganymede.actors.handles import Actors
-from ganymede.actors.system import start_actors, stop_actors
+from ganymede.actors.system import start_actors, stop_actors, take_over
 from ganymede.config import Policy
 from ganymede.errors import Refusal
 from ganymede.protocol.message import Author
@@ -97,6 +97,9 @@ class Server:
                 actors = self.actors = start_actors(
                     nursery, backend, storage, author, self._policy, **self._for_actors
                 )
+                with suppress(Refusal, Killed):
+                    await take_over(actors, storage)
+                await trio.lowlevel.checkpoint_if_cancelled()
                 self._up.set()
                 await stopping.wait()
                 with suppress(Refusal, Killed):  # It was killed as it stopped.

@@ -89,8 +89,8 @@ def describe(path: str, location: Path) -> Json:
     }
 
 
-def save(root: Root, notary: Notary, path: str, model: Json) -> bool:
-    """Whether it is new."""
+def save(root: Root, notary: Notary | None, path: str, model: Json) -> bool:
+    """Whether it is new. With no `notary`, the cells' marks of trust count for nothing."""
     root.locate_entry(path)
     location, kind = root.locate(path), jsontext.required(model, "type", str)
     with explained(f"save {path}"):
@@ -100,7 +100,9 @@ def save(root: Root, notary: Notary, path: str, model: Json) -> bool:
         elif kind == "notebook":
             notebook = ipynb.clean(jsontext.required(model, "content", dict), "The content")
             notebook = ipynb.with_ids(notebook) if ipynb.has_ids(notebook) else notebook
-            trust.sign_if_trusted(notary, notebook, encoder := Encoder())
+            encoder = Encoder()
+            if notary:
+                trust.sign_if_trusted(notary, notebook, encoder)
             drafts.write(root, location, encoder.file_bytes(notebook))
         elif kind == "file":
             drafts.write(root, location, decoded(model))

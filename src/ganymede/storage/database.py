@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 NAME = "store.sqlite3"
-FORMAT = 3
+FORMAT = 4
 """Format 1 was a file for each room. `format_1.py` reads it."""
 
 LOCK_WAIT_SECS = 10
@@ -76,7 +76,23 @@ _ADDED_IN_FORMAT_3 = (
         PRIMARY KEY (history_id, number)
     )""",
 )
-_UPGRADES = {0: _FORMAT_2 + _ADDED_IN_FORMAT_3, 2: _ADDED_IN_FORMAT_3}
+_ADDED_IN_FORMAT_4 = (
+    """CREATE TABLE holdings (
+        kind TEXT NOT NULL,
+        id TEXT NOT NULL,
+        owner TEXT NOT NULL,
+        checksum INTEGER NOT NULL,
+        data BLOB NOT NULL,  -- JSON.
+        PRIMARY KEY (kind, id)
+    )""",
+    # The cells that have begun to run and not ended, as JSON. NULL if there are none.
+    "ALTER TABLE logs ADD COLUMN begun TEXT",
+)
+_UPGRADES = {
+    0: _FORMAT_2 + _ADDED_IN_FORMAT_3 + _ADDED_IN_FORMAT_4,
+    2: _ADDED_IN_FORMAT_3 + _ADDED_IN_FORMAT_4,
+    3: _ADDED_IN_FORMAT_4,
+}
 """By the format that is found. That of a new database is 0."""
 
 # Our statements fit any sound database. Python gives no code for text in one that is not UTF-8.
@@ -99,7 +115,7 @@ class Database(Protocol):
 class SqliteFile:
     def __init__(self, state_dir: Path, root: Path) -> None:
         self._stores = state_dir / "stores"
-        self._keys = [_key(os.path.relpath(root, state_dir)), _key(str(root))]
+        self._keys = [key_of(os.path.relpath(root, state_dir)), key_of(root)]
         self._spare = self._stores / "spare"
         self._has_reserve = False
         self._lock = threading.RLock()
@@ -111,14 +127,26 @@ class SqliteFile:
     def exists(self) -> bool:
         """It is found by the root's path, or if both have moved, by the way there from state_dir."""
         with self._lock, suppress(OSError):
-            if not self._db and not self.folder.exists():
-                for earlier in (
-                    *self._stores.glob(f"{self._keys[0]}-*"),
-                    *self._stores.glob(f"*-{self._keys[1]}"),
-                )[:1]:
-                    earlier.rename(self.folder)
+            if not self._db and (earlier := self._earlier_folder()):
+                earlier.rename(self.folder)
             return self._path.exists()
         return False
+
+    def former_root_key(self) -> str | None:
+        """Of the path that the root had, if it has moved and the store has yet to be found."""
+        with suppress(OSError):
+            if (earlier := self._earlier_folder()) and not earlier.name.endswith(self._keys[1]):
+                return earlier.name.partition("-")[2]
+        return None
+
+    def make_folder(self) -> None:
+        self.exists()
+        self._stores.mkdir(0o700, parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, exist_ok=True)
+
+    def _earlier_folder(self) -> Path | None:
+        patterns = () if self.folder.exists() else (f"{self._keys[0]}-*", f"*-{self._keys[1]}")
+        return next((found for pattern in patterns for found in self._stores.glob(pattern)), None)
 
     def transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
         with self._lock, explained(f"use {self._path}"):
@@ -150,9 +178,7 @@ class SqliteFile:
         if self._db and self._inode_now() != self._inode:  # It was deleted, or set aside by another server.
             self.close()
         if not self._db:
-            self.exists()
-            self._stores.mkdir(0o700, parents=True, exist_ok=True)
-            self.folder.mkdir(0o700, exist_ok=True)
+            self.make_folder()
             db = sqlite3.connect(self._path, LOCK_WAIT_SECS, isolation_level=None, check_same_thread=False)
             self._inode = self._inode_now()
             try:
@@ -248,5 +274,5 @@ def _code_of(error: Exception) -> int:
     return (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF
 
 
-def _key(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+def key_of(path: str | Path) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]

@@ -9,7 +9,7 @@ import os
 import secrets
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -130,6 +130,18 @@ class Ledger:
             db.commit()
             db.execute("VACUUM")
             return count
+
+    def take_runs_of(self, was_root: Callable[[Path], bool]) -> None:
+        """Its root has moved, and these runs are its own."""
+        if not self.path.exists():
+            return
+        with self._open() as db:
+            locations = [Path(location) for (location,) in db.execute("SELECT DISTINCT location FROM runs")]
+            for former in filter(was_root, {folder for location in locations for folder in location.parents}):
+                update = (
+                    f"UPDATE runs SET location = :new || substr(location, length(:prefix) + 1) WHERE {_UNDER}"
+                )
+                db.execute(update, {"new": self._prefix, "prefix": os.path.join(former, "")})
 
     def close(self) -> None:
         if self._lock:

@@ -55,6 +55,8 @@ class Batch:
     standing: Standing | None
     """None if it has not changed."""
     is_unsaved: bool
+    begun: tuple[str, ...] = ()
+    """The cells that have begun to run and not ended."""
 
     @property
     def is_whole(self) -> bool:
@@ -68,3 +70,4 @@ class StoredLog:
     standing: Standing
     is_behind: bool = False
     """The file may hold edits that the log lacks, so the log's Yjs history cannot be continued."""
+    begun: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""The store: a lasting id for each file, a log of updates for each room, and each notebook's history.
+"""The store: a lasting id for each file, a log for each room, each notebook's history, and servers' holdings.
 
 `database.py` has its tables. Beside the database, the empty file LOG.level says that no save has put anything
 in the file that the log lacks. It is a file because removing one works on a full disk, which is when a room
@@ -24,6 +24,7 @@ from ganymede.storage.database import Database
 from ganymede.storage.disk import Disk, Identity
 from ganymede.storage.histories import KEPT_SECS as HISTORIES_KEPT_SECS
 from ganymede.storage.histories import Histories
+from ganymede.storage.holdings import Holdings
 from ganymede.storage.records import Base, Batch, FileRef, Standing, StoredLog
 
 logger = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ class Store:
         self._now = now
         self._access = Access(database, disk, owner, now, self._clear)
         self.histories = Histories(self._access, now)
+        self.holdings = Holdings(self._access)
 
     def exists(self) -> bool:
         return self._access.exists()
@@ -104,11 +106,11 @@ class Store:
     # Logs
 
     def unsaved(self) -> list[tuple[FileRef, Kind, str]]:
-        """The logs with unsaved edits that no live server has."""
+        """The logs that no live server has, with unsaved edits or with a cell that was cut off."""
         rows = self._access.query(
             """SELECT files.id, path, identity, next_identity, kind, logs.id, owner
             FROM logs JOIN files ON file_id = files.id
-            WHERE is_unsaved AND NOT is_damaged ORDER BY logs.touched DESC"""
+            WHERE (is_unsaved OR begun NOT NULL) AND NOT is_damaged ORDER BY logs.touched DESC"""
         )
         return [
             (file, kind, log_id)
@@ -169,8 +171,9 @@ class Store:
         owner = self._access.claim()
         if batch.is_whole:
             self._begin_log(db, batch, owner)
-        update = "UPDATE logs SET is_unsaved = ?, touched = ? WHERE id = ? AND owner = ?"
-        if not db.execute(update, (batch.is_unsaved, self._now(), batch.log_id, owner)).rowcount:
+        update = "UPDATE logs SET is_unsaved = ?, begun = ?, touched = ? WHERE id = ? AND owner = ?"
+        begun = json.dumps(batch.begun) if batch.begun else None
+        if not db.execute(update, (batch.is_unsaved, begun, self._now(), batch.log_id, owner)).rowcount:
             raise LogGone
         db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
         if batch.standing:
@@ -200,9 +203,8 @@ class Store:
         if not (is_whole and standing and entries):
             self._set_aside(db, log_id, "it does not match its checksums")
             return StoredLog(log_id, tuple(entries), standing or Standing(), is_behind=True)
-        return StoredLog(
-            log_id, tuple(entries), standing, not self._disk.exists(self._access.beside(f"{log_id}.level"))
-        )
+        is_behind = not self._disk.exists(self._access.beside(f"{log_id}.level"))
+        return StoredLog(log_id, tuple(entries), standing, is_behind, _begun_in(db, log_id))
 
     def _set_aside(self, db: sqlite3.Connection, log_id: str, why: str) -> None:
         found = db.execute(
@@ -251,6 +253,13 @@ def _files(rows: Iterable[Any]) -> list[FileRef]:
             known = tuple((int(inode), int(size), int(time)) for inode, size, time in parsed)
             files.append(FileRef(str(file_id), api_path(path), known))
     return files
+
+
+def _begun_in(db: sqlite3.Connection, log_id: str) -> tuple[str, ...]:
+    (text,) = db.execute("SELECT CAST(begun AS BLOB) FROM logs WHERE id = ?", (log_id,)).fetchone()
+    with suppress(ValueError, TypeError):  # There are none, or it is damaged.
+        return tuple(map(str, json.loads(text)))
+    return ()
 
 
 def _entry_rows(batch: Batch) -> list[tuple[str, int, int, bytes]]:

@@ -1,7 +1,8 @@
 """Whether a notebook's outputs may run script. The file never says: a signature of it stands for that.
 
 The secret and the signatures are nbformat's notary's, which other Jupyter tools share. nbformat itself is
-slow to load, and needs compiled modules.
+slow to load, and needs compiled modules. With no home folder that can be written, the same two files are
+kept in trust/1 under state_dir.
 """
 
 import base64
@@ -11,13 +12,12 @@ import logging
 import secrets
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol
 
-from jupyter_core.paths import jupyter_data_dir
-
+from ganymede import jupyter_dirs
 from ganymede.notebooks import marks
 from ganymede.notebooks.encoding import Encoder
 from ganymede.protocol.jsontext import Json
@@ -56,34 +56,44 @@ def sign_if_trusted(notary: Notary, notebook: Json, encoder: Encoder) -> None:
 class JupyterNotary:
     """One that fails leaves the notebook untrusted, and still open to read and save."""
 
+    def __init__(self, state_dir: Path) -> None:
+        self._spare = state_dir / "trust/1"
+
     def is_signed(self, notebook: Json, encoder: Encoder) -> bool:
-        with self._open() as (db, secret):
-            return bool(db and _renew(db, _signature(secret, notebook, encoder)))
+        for folder in filter(None, (jupyter_dirs.data_dir(), self._spare if self._spare.exists() else None)):
+            with suppress(OSError, sqlite3.Error), _opened(folder) as (db, secret):
+                if _renew(db, _signature(secret, notebook, encoder)):
+                    return True
+        return False
 
     def sign(self, notebook: Json, encoder: Encoder) -> None:
-        with self._open() as (db, secret):
-            if not db or _renew(db, signature := _signature(secret, notebook, encoder)):
-                return
-            with suppress(sqlite3.Error), db:
-                insert = "INSERT INTO nbsignatures (algorithm, signature, last_seen) VALUES ('sha256', ?, ?)"
-                if (db.execute(insert, (signature, _now())).lastrowid or 0) % 1024 == 0:
-                    oldest = "SELECT id FROM nbsignatures ORDER BY last_seen DESC LIMIT -1 OFFSET ?"
-                    db.execute(f"DELETE FROM nbsignatures WHERE id IN ({oldest})", (SIGNATURES_KEPT,))
-
-    @contextmanager
-    def _open(self) -> Iterator[tuple[sqlite3.Connection | None, bytes]]:
-        db: sqlite3.Connection | None
-        with ExitStack() as stack:
+        for folder in filter(None, (jupyter_dirs.data_dir(), self._spare)):
             try:
-                folder = Path(jupyter_data_dir())
-                folder.mkdir(parents=True, exist_ok=True)
-                secret = _secret(folder / "notebook_secret")
-                db = stack.enter_context(closing(sqlite3.connect(folder / "nbsignatures.db")))
-                db.executescript(_SCHEMA)
-            except (OSError, RuntimeError, sqlite3.Error) as error:
-                logger.warning("Notebooks cannot be trusted: %s", error)
-                db, secret = None, b""
-            yield db, secret
+                with _opened(folder) as (db, secret):
+                    return _add(db, _signature(secret, notebook, encoder))
+            except (OSError, sqlite3.Error) as error:
+                if folder == self._spare:
+                    logger.warning("Notebooks cannot be trusted: %s", error)
+        return None
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[tuple[sqlite3.Connection, bytes]]:
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    secret = _secret(folder / "notebook_secret")
+    with closing(sqlite3.connect(folder / "nbsignatures.db")) as db:
+        db.executescript(_SCHEMA)
+        yield db, secret
+
+
+def _add(db: sqlite3.Connection, signature: str) -> None:
+    if _renew(db, signature):
+        return
+    with db:
+        insert = "INSERT INTO nbsignatures (algorithm, signature, last_seen) VALUES ('sha256', ?, ?)"
+        if (db.execute(insert, (signature, _now())).lastrowid or 0) % 1024 == 0:
+            oldest = "SELECT id FROM nbsignatures ORDER BY last_seen DESC LIMIT -1 OFFSET ?"
+            db.execute(f"DELETE FROM nbsignatures WHERE id IN ({oldest})", (SIGNATURES_KEPT,))
 
 
 def _secret(location: Path) -> bytes:

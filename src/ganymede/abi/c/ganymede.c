@@ -1,8 +1,9 @@
-/* The public functions. deliver and ended stay in C; the rest call abi/bridge.py. */
+/* The public functions. deliver, ended and log stay in C; the rest call abi/bridge.py. */
 #define _GNU_SOURCE
 #include "ganymede.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,19 +12,40 @@
 #include "inbox.h"
 #include "interpreter.h"
 
+/* An app may still hold an earlier URL, so none is ever freed. */
+typedef struct Url {
+    struct Url *older;
+    char text[];
+} Url;
+
 struct GanymedeServer {
     Inbox *inbox;
-    char *url;
+    _Atomic(Url *) url;
     GanymedeServer *older; /* Handles last for good. Chained, they are no leak to a leak checker. */
 };
 
+/* Python calls it with the GIL, so one call ends before the next. */
+static int set_url(GanymedeServer *server, const char *text) {
+    Url *url = malloc(sizeof *url + strlen(text) + 1);
+    if (!url) return 1;
+    strcpy(url->text, text);
+    url->older = server->url;
+    server->url = url;
+    return 0;
+}
+
 /* How C and Python find each other's functions. abi/native.py mirrors it. */
 static struct Bridge {
-    /* Python fills these in. They return 0 on success; *text is the URL or an error. */
-    int (*start)(Inbox *, const char *config_json, char **text);
-    int (*register_kernel)(Inbox *, const char *spec_json, const GanymedeKernelCallbacks *, char **text);
+    /* Python fills these in. They return 0 on success; otherwise they set *error. */
+    int (*start)(GanymedeServer *, Inbox *, const char *config_json, char **error);
+    int (*register_kernel)(Inbox *, const char *spec_json, const GanymedeKernelCallbacks *, char **error);
+    int (*unregister_kernel)(Inbox *, const char *name, char **error);
+    int (*observe)(Inbox *, void *ctx, void (*event)(void *, const char *));
+    int (*suspend)(Inbox *, double seconds);
+    int (*resume)(Inbox *, char **error);
     int (*stop)(Inbox *);
 
+    int (*set_url)(GanymedeServer *, const char *);
     char *(*copy_string)(const char *);
     int (*bell)(Inbox *);
     Run *(*next_ready)(Inbox *);
@@ -33,6 +55,7 @@ static struct Bridge {
     size_t (*take)(Inbox *, Run *, size_t, const char **);
     void (*discard_taken)(Inbox *);
 } bridge = {
+    .set_url = set_url,
     .copy_string = strdup,
     .bell = inbox_bell,
     .next_ready = inbox_next_ready,
@@ -62,6 +85,8 @@ static void hand_over(char *error, char **error_out) {
         free(error);
 }
 
+const char *ganymede_version(void) { return GANYMEDE_VERSION; }
+
 GanymedeServer *ganymede_server_start(const char *config_json, char **error_out) {
     pthread_once(&bridge_once, build_bridge);
     GanymedeServer *server = bridge_problem ? NULL : calloc(1, sizeof *server);
@@ -70,15 +95,14 @@ GanymedeServer *ganymede_server_start(const char *config_json, char **error_out)
         hand_over(strdup(bridge_problem ? bridge_problem : "Out of memory or file descriptors."), error_out);
         return NULL;
     }
-    char *text = NULL;
-    if (bridge.start(server->inbox, config_json ? config_json : "{}", &text) != 0) {
+    char *error = NULL;
+    if (bridge.start(server, server->inbox, config_json ? config_json : "{}", &error) != 0) {
         inbox_shut(server->inbox);
         free(server->inbox);
         free(server);
-        hand_over(text, error_out);
+        hand_over(error, error_out);
         return NULL;
     }
-    server->url = text;
     pthread_mutex_lock(&servers_lock);
     server->older = newest_server;
     newest_server = server;
@@ -87,7 +111,25 @@ GanymedeServer *ganymede_server_start(const char *config_json, char **error_out)
     return server;
 }
 
-const char *ganymede_server_url(const GanymedeServer *server) { return server ? server->url : NULL; }
+const char *ganymede_server_url(const GanymedeServer *server) {
+    Url *url = server ? server->url : NULL;
+    return url ? url->text : NULL;
+}
+
+int ganymede_server_observe(GanymedeServer *server, void *ctx, void (*event)(void *ctx, const char *json)) {
+    return !server || bridge.observe(server->inbox, ctx, event) != 0;
+}
+
+int ganymede_server_suspend(GanymedeServer *server, double seconds) {
+    return !server || bridge.suspend(server->inbox, seconds) != 0;
+}
+
+int ganymede_server_resume(GanymedeServer *server, char **error_out) {
+    char *error = server ? NULL : strdup("server is NULL");
+    int failed = !server || bridge.resume(server->inbox, &error) != 0;
+    hand_over(error, error_out);
+    return failed;
+}
 
 void ganymede_server_stop(GanymedeServer *server) {
     if (server && bridge.stop(server->inbox) == 0) inbox_shut(server->inbox);
@@ -110,6 +152,14 @@ int ganymede_kernel_register(GanymedeServer *server, const char *spec_json,
     return failed;
 }
 
+int ganymede_kernel_unregister(GanymedeServer *server, const char *name, char **error_out) {
+    const char *problem = !server ? "server is NULL" : !name ? "name is NULL" : NULL;
+    char *error = problem ? strdup(problem) : NULL;
+    int failed = problem || bridge.unregister_kernel(server->inbox, name, &error) != 0;
+    hand_over(error, error_out);
+    return failed;
+}
+
 static int is_channel(const char *name) {
     return !strcmp(name, "iopub") || !strcmp(name, "shell") || !strcmp(name, "control") || !strcmp(name, "stdin");
 }
@@ -118,6 +168,11 @@ int ganymede_kernel_deliver(GanymedeServer *server, const char *kernel_id, const
                             const char *msg_json) {
     if (!server || !kernel_id || !channel || !msg_json || !is_channel(channel)) return GANYMEDE_BAD_ARGUMENT;
     return inbox_deliver(server->inbox, kernel_id, channel, msg_json);
+}
+
+void ganymede_kernel_log(GanymedeServer *server, const char *kernel_id, const char *source, const char *text) {
+    if (server && kernel_id && text)
+        inbox_deliver(server->inbox, kernel_id, source && !strcmp(source, "stdout") ? "stdout" : "stderr", text);
 }
 
 void ganymede_kernel_ended(GanymedeServer *server, const char *kernel_id, const char *reason) {

@@ -21,6 +21,7 @@ int inbox_is_live(Inbox *inbox, Run *run);
 int inbox_close(Inbox *inbox, Run *run);
 
 /* Takes the oldest entries, as "CHANNEL\0JSON\0" each, or "lost\0\0" or "exited\0\0" for the end.
+ * The channel of a line for the log is "stdout" or "stderr".
  * Returns their length. *entries is valid until inbox_discard_taken. */
 size_t inbox_take(Inbox *inbox, Run *run, size_t most, const char **entries);
 void inbox_discard_taken(Inbox *inbox);

@@ -70,7 +70,9 @@ class FilesActor:
         match mail:
             case h.Save():
                 async with self._overwriting(mail.path):
-                    return await self._run(contents.save, root, notary, mail.path, mail.model)
+                    return await self._run(
+                        contents.save, root, notary if mail.may_trust else None, mail.path, mail.model
+                    )
             case h.SaveChunk():
                 async with (
                     self._overwriting(mail.path) if mail.number == LAST else self._claims.claimed(mail.path)

@@ -64,6 +64,7 @@ class Save(Ask[bool]):
 
     path: str
     model: Json
+    may_trust: bool = True
 
 
 @mail_class

@@ -27,6 +27,7 @@ from ganymede.actors.kernel.services import Services
 from ganymede.actors.runtime.alarms import Alarms
 from ganymede.actors.runtime.mailbox import Mailbox
 from ganymede.actors.runtime.spawn import contain
+from ganymede.actors.runtime.stopwatch import Stopwatch
 from ganymede.actors.supervisor import policy
 from ganymede.actors.supervisor.policy import Reason, Tally
 from ganymede.answer import Answer
@@ -36,9 +37,17 @@ from ganymede.protocol.message import Message
 from ganymede.seams import Dropped, Ending
 
 PROBE_EVERY_SECS = 1.0
+PROBE_ADOPTED_EVERY_SECS = 10.0
 PROBE_FOR_IOPUB_SECS = 0.01
 LONGEST_RELOAD_SECS = 10.0
 LAST_LINES_SHOWN = 20
+
+# What happened, and what the history is told. Only a request ends that.
+_SHUTDOWNS: dict[m.EndedBy, tuple[str, str | None]] = {
+    "request": ("was shut down on request", None),
+    "server": ("was shut down on request", "stopped"),
+    "app": ("was removed by the app", "lost"),
+}
 
 
 class Alarm(Enum):
@@ -56,8 +65,11 @@ class KernelActor:
         place: m.Place,
         services: Services,
         tell_supervisor: Callable[[m.Judge | m.Forgive], Awaitable[None]],
+        *,
+        is_suspended: bool,
+        inheritance: m.Inheritance | None,
     ) -> None:
-        self._id = services.new_kernel_id()
+        self._id = inheritance.kernel_id if inheritance else services.new_kernel_id()
         self._spec = spec
         self._place = place
         self._services = services
@@ -65,35 +77,46 @@ class KernelActor:
         self._tell_supervisor = tell_supervisor
 
         self._mailbox = Mailbox[m.ToKernel]()
-        self._alarms = Alarms[Alarm]()
+        self._stopwatch = Stopwatch()
+        self._alarms = Alarms[Alarm](self._stopwatch)
         self._log = KernelLog(services.author.now)
         self._server_messages = ServerMessages(services.author, own_session=self._id, kernel_session=self._id)
-        self._clients = Clients(self._server_messages, services.backlog_limit)
+        self._clients = Clients(self._server_messages, services.backlog_limit, self._stopwatch)
         self._reporter = Reporter(services.restore, self._id, spec, place.notebook)
         self._relay = Relay(self._clients, self._server_messages, self._log, self._reporter.recorder)
         self._own_requests = OwnRequests(self._server_messages)
 
         self._phase = Phase.NEW
+        self._heeds_suspension = True
         self._task: RunTask | None = None
         self._runs = 0
         self._tally = Tally()
         self._reason: Reason | None = None
         self._failure = Failure("KernelDied", "")
-        self._relaunch_after = 0.0
+        self._relaunch_after = math.inf
         self._farewell: Request | None = None
         self._restart_answers: list[Answer[None]] = []
         self._waiting_freshen: m.Freshen | None = None
         self._freshenings: list[tuple[m.Freshen, int]] = []
         self._reported_as: str | None = None
-        self._worked_at = trio.current_time()
+        self._worked_at = self._stopwatch.now()
         self._last_activity = services.author.now()
-        self.handle = KernelHandle(self._id, spec, self._mailbox, self._snapshot, self._log.after)
+        self.handle = KernelHandle(self._id, spec, place.env, self._mailbox, self._snapshot, self._log.after)
+        self._first_event = Event.START
+        if is_suspended:
+            self._fire(Event.SUSPEND)
+        if inheritance and inheritance.may_be_alive:
+            self._first_event = Event.FOUND_ALIVE
+        elif inheritance:
+            self._first_event, self._runs, self._tally = Event.FOUND_LOST, 1, policy.LOST_ONCE
+            self._explain(Reason.LOST, "was lost when the server was ended")
 
     async def live(self) -> None:
         """Returns when the kernel is dead. A fault here ends this kernel and no other."""
         try:
             async with trio.open_nursery() as self._nursery:
-                self._fire(Event.START)
+                self._fire(self._first_event)
+                self._set_alarms()
                 while self._phase is not Phase.DEAD:
                     await self._take_turn()
         except BaseException as error:
@@ -116,6 +139,9 @@ class KernelActor:
         if self._phase is Phase.RECOVERING and self._relay.holds_an_execute:
             self._fire(Event.DEMAND)
         await self._reporter.report_steps()
+        self._set_alarms()
+
+    def _set_alarms(self) -> None:
         self._alarms.set_at(Alarm.OWED_IDLE, self._relay.idle_owed_at)
         self._alarms.set_at(Alarm.AWAY_CLIENT, self._clients.next_expiry)
         if self._policy.cull_idle_secs:
@@ -153,10 +179,15 @@ class KernelActor:
             case m.Reserve():
                 self._relay.reserve(mail.client, mail.aborts)
             case m.Shutdown():
-                await self._shut_down(is_server_stop=mail.is_server_stop)
+                await self._shut_down(mail.by)
+            case m.SetSuspended():
+                self._set_suspended(mail.is_suspended)
+                mail.answer.give(None)
             case m.EndRun():
                 self._on_end_run(mail)
             case m.Relocate():
+                if mail.notebook != self._reporter.notebook:
+                    self._services.moves.publish(m.Move(self._id, self._reporter.notebook, mail.notebook))
                 await self._reporter.move_to(mail.notebook)
                 self._place = m.Place(mail.folder, mail.notebook, self._place.env)
             case _:
@@ -185,7 +216,7 @@ class KernelActor:
         if not (task := self._live_task(mail.run_number)):
             return
         self._last_activity = self._services.author.now()
-        self._relay.heard_from_kernel()
+        self._relay.heard_from_kernel(self._stopwatch.now())
         for message in mail.messages:
             if isinstance(message, Dropped):
                 self._relay.announce_drop(message)
@@ -197,7 +228,7 @@ class KernelActor:
                 self._relay.deliver(message)
             if message.channel != "iopub" or message.msg_type == "status":
                 self._notice_progress(message)
-        if self._phase is Phase.PROBING and self._own_requests.kernel_info is not None:
+        if self._own_requests.kernel_info is not None and lifecycle.allows(self._phase, Event.READY):
             if task.transport and task.transport.hears_iopub:
                 self._fire(Event.READY)
             else:
@@ -207,7 +238,7 @@ class KernelActor:
         if self._phase is Phase.IDLE and self._relay.is_working:
             self._fire(Event.WORK_BEGAN)
         elif self._phase is Phase.BUSY and not self._relay.is_working:
-            self._worked_at = trio.current_time()
+            self._worked_at = self._stopwatch.now()
             self._fire(Event.WORK_ENDED)
         elif self._own_requests.is_farewell(message):
             self._fire(Event.SHUTDOWN_ANSWERED)
@@ -227,7 +258,7 @@ class KernelActor:
             self._relay.grant(request, {})
         else:
             if request.is_work:
-                self._worked_at = trio.current_time()
+                self._worked_at = self._stopwatch.now()
             self._relay.submit(request)
             if self._relay.holds_an_execute:
                 self._fire(Event.DEMAND)
@@ -242,13 +273,13 @@ class KernelActor:
         if restart:
             await self._restart()
         else:
-            await self._shut_down()
+            await self._shut_down("request")
 
     async def _restart(self, *, is_for_restore: bool = False) -> None:
         if self._phase is not Phase.STOPPING:
             await self._tell_supervisor(forgive := m.Forgive(self._id))
             self._tally = await forgive.answer.wait()
-            self._worked_at = trio.current_time()
+            self._worked_at = self._stopwatch.now()
             await self._note_request("was restarted on request", "restore" if is_for_restore else None)
         self._fire(Event.RESTART)
 
@@ -271,10 +302,18 @@ class KernelActor:
             self._waiting_freshen = None
             mail.answer.give(None)
 
-    async def _shut_down(self, *, is_server_stop: bool = False) -> None:
+    async def _shut_down(self, by: m.EndedBy) -> None:
         if self._phase is not Phase.STOPPING:
-            await self._note_request("was shut down on request", "stopped" if is_server_stop else None)
+            await self._note_request(*_SHUTDOWNS[by])
         self._fire(Event.SHUTDOWN)
+        if by != "request" and self._phase is Phase.STOPPING:
+            # The app waits for this, perhaps on the very thread that would resume.
+            self._set_suspended(False)
+            self._heeds_suspension = False
+
+    def _set_suspended(self, is_suspended: bool) -> None:
+        if self._heeds_suspension and is_suspended == self._stopwatch.is_running:
+            self._fire(Event.SUSPEND if is_suspended else Event.RESUME)
 
     async def _note_request(self, what_happened: str, reported_as: str | None) -> None:
         """A request ends the history at once, unless the run's end is to be reported as something else."""
@@ -302,7 +341,8 @@ class KernelActor:
             return
         self._relay.log_last_stderr()
         self._log.write("lifecycle", f"Run {task.number} {ending.what_happened}")
-        await self._tell_supervisor(judge := m.Judge(self._id, ending.lost, task.ready_secs))
+        judge = m.Judge(self._id, ending.lost, task.ready_secs, self._phase is Phase.ADOPTING)
+        await self._tell_supervisor(judge)
         verdict = await judge.answer.wait()
         self._tally = verdict.tally
         self._explain(verdict.reason, ending.what_happened, after_seq=task.quiet_log_seq)
@@ -335,7 +375,7 @@ class KernelActor:
     def _fire(self, event: Event) -> None:
         edge = lifecycle.step(self._phase, event)
         self._services.on_edge(self._phase, event)
-        launches = Effect.LAUNCH in edge.effects
+        launches = Effect.LAUNCH in edge.effects or Effect.ADOPT in edge.effects
         self._runs += launches
         previous, self._phase = self._phase, edge.target
         if launches or edge.target.state is not previous.state:
@@ -360,7 +400,12 @@ class KernelActor:
     def _carry_out(self, effect: Effect) -> None:
         match effect:
             case Effect.LAUNCH:
-                self._launch()
+                self._begin_run(adopts=False)
+                self._alarms.set_after(Alarm.PHASE, self._policy.startup_timeout_secs)
+                self._clients.tell_all(self._server_messages.status("starting"))
+            case Effect.ADOPT:
+                self._begin_run(adopts=True)
+                self._reporter.recorder.has_run = True
             case Effect.PROBE:
                 self._probe()
             case Effect.OPEN:
@@ -384,27 +429,30 @@ class KernelActor:
                 self._alarms.set_after(Alarm.PHASE, self._relaunch_after)
             case Effect.BURY:
                 self._bury()
+            case Effect.PAUSE:
+                self._stopwatch.stop()
+            case Effect.GO_ON:
+                self._stopwatch.start()
             case _:
                 assert_never(effect)
 
-    def _launch(self) -> None:
+    def _begin_run(self, *, adopts: bool) -> None:
         assert self._task is None
-        self._task = RunTask(self._runs, self._services, self._mailbox, self._log)
+        self._task = RunTask(self._runs, self._services, self._mailbox, self._log, self._stopwatch, adopts)
         self._own_requests.begin_run()
         self._nursery.start_soon(self._task.live, self._id, self._spec, self._place)
-        self._alarms.set_after(Alarm.PHASE, self._policy.startup_timeout_secs)
-        self._clients.tell_all(self._server_messages.status("starting"))
 
     def _probe(self) -> None:
-        if self._phase is Phase.PROBING and self._task and self._task.transport:
+        if lifecycle.allows(self._phase, Event.READY) and self._task and self._task.transport:
             self._own_requests.probe(self._task.transport)
-            self._alarms.set_after(Alarm.PROBE, PROBE_EVERY_SECS)
+            is_adopted = self._phase is Phase.ADOPTING
+            self._alarms.set_after(Alarm.PROBE, PROBE_ADOPTED_EVERY_SECS if is_adopted else PROBE_EVERY_SECS)
 
     def _open(self) -> None:
         assert self._task and self._task.transport and self._own_requests.kernel_info is not None
         self._alarms.clear(Alarm.PHASE)
         self._alarms.clear(Alarm.PROBE)
-        self._task.ready_at, self._task.quiet_log_seq = trio.current_time(), self._log.last_seq
+        self._task.ready_at, self._task.quiet_log_seq = self._stopwatch.now(), self._log.last_seq
         if self._reason in (None, Reason.REQUESTED, Reason.LAUNCH_FAILED):
             self._worked_at = self._task.ready_at
         self._clients.tell_all(self._server_messages.status("idle"))
@@ -486,4 +534,5 @@ class KernelActor:
             connections=self._clients.connections,
             last_activity=self._last_activity,
             notebook=self._reporter.notebook,
+            waits_for_demand=self._phase is Phase.RECOVERING and self._relaunch_after == math.inf,
         )

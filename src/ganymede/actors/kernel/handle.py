@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from typing import Literal
 
 import trio
 from attrs import Factory, field, frozen
@@ -50,12 +51,52 @@ class KernelSnapshot:
     connections: int
     last_activity: float
     notebook: str | None
+    waits_for_demand: bool
+    """Its next run is launched only once it is needed."""
+
+    def lifecycle_json(self) -> Json:
+        return {
+            "state": self.state,
+            "reason": self.reason,
+            "run": self.run,
+            "crashes": self.tally.crashes,
+            "losses": self.tally.losses,
+            "waits_for_demand": self.waits_for_demand,
+        }
 
 
 @frozen
 class Transition:
     previous: State
     kernel: KernelSnapshot
+
+    def to_json(self) -> Json:
+        kernel = self.kernel
+        about = {"kernel_id": kernel.id, "kernel_name": kernel.name, "path": kernel.notebook}
+        return about | {"previous_state": self.previous, "detail": kernel.detail} | kernel.lifecycle_json()
+
+
+@frozen
+class Move:
+    """A kernel's notebook has another path, or it has another notebook."""
+
+    kernel_id: str
+    previous: str | None
+    path: str | None
+
+    def to_json(self) -> Json:
+        return {"kernel_id": self.kernel_id, "previous_path": self.previous, "path": self.path}
+
+
+@frozen
+class Inheritance:
+    """What is known of a kernel that a killed server had."""
+
+    kernel_id: str
+    may_be_alive: bool
+
+
+EndedBy = Literal["request", "server", "app"]
 
 
 # To a kernel, from callers
@@ -118,7 +159,12 @@ class Reserve:
 
 @mail_class
 class Shutdown:
-    is_server_stop: bool = False
+    by: EndedBy
+
+
+@mail_class
+class SetSuspended(Ask[None]):
+    is_suspended: bool
 
 
 @mail_class
@@ -168,6 +214,7 @@ ToKernel = (
     | Freshen
     | Reserve
     | Shutdown
+    | SetSuspended
     | EndRun
     | Relocate
     | Launched
@@ -183,6 +230,7 @@ class Judge(Ask[Verdict]):
     kernel_id: str
     lost: bool
     ready_secs: float | None
+    was_being_adopted: bool
 
 
 @mail_class
@@ -194,6 +242,7 @@ class Forgive(Ask[Tally]):
 class KernelHandle:
     id: str
     spec: Kernelspec
+    env: Mapping[str, str]
     _mailbox: Mailbox[ToKernel]
     snapshot: Callable[[], KernelSnapshot]
     log_after: Callable[[int], list[Line]]
@@ -245,8 +294,11 @@ class KernelHandle:
     async def reserve(self, client: str | None, *, aborts: bool = False) -> None:
         await self._mailbox.tell(Reserve(client, aborts))
 
-    async def begin_shutdown(self, *, is_server_stop: bool = False) -> None:
-        await self._mailbox.tell(Shutdown(is_server_stop))
+    async def begin_shutdown(self, by: EndedBy = "request") -> None:
+        await self._mailbox.tell(Shutdown(by))
+
+    async def set_suspended(self, is_suspended: bool) -> None:
+        await self._mailbox.ask(SetSuspended(is_suspended))
 
     async def shut_down(self) -> None:
         await self.begin_shutdown()

@@ -33,6 +33,7 @@ class Phase(Enum):
     NEW = State.STARTING, "Nothing has been launched yet"
     LAUNCHING = State.STARTING, "A run is being launched"
     PROBING = State.AWAITING_KERNEL_INFO, "The run has yet to answer kernel_info_request"
+    ADOPTING = State.AWAITING_KERNEL_INFO, "A killed server's run has yet to answer. It may be busy for long"
     RETRYING = State.STARTING, "A launch failed, and the next is not yet due"
     IDLE = State.IDLE, "The run is ready"
     BUSY = State.BUSY, "The run is ready and working"
@@ -48,6 +49,8 @@ class Phase(Enum):
 
 class Event(Enum):
     START = "The kernel's actor has begun"
+    FOUND_LOST = "The actor has begun, for a kernel whose run ended with a killed server"
+    FOUND_ALIVE = "The actor has begun, for a kernel whose run may have outlived a killed server"
     LAUNCHED = "The run exists and can be sent messages"
     READY = "The run has answered kernel_info_request"
     WORK_BEGAN = "The run reports busy for real work"
@@ -62,10 +65,13 @@ class Event(Enum):
     INTERRUPT = "A caller asks for an interrupt"
     RESTART = "A caller asks for a restart"
     SHUTDOWN = "A caller asks for a shutdown, or the server stops"
+    SUSPEND = "The app goes to the background"
+    RESUME = "The app is back, or is ending this kernel and waits for that"
 
 
 class Effect(Enum):
     LAUNCH = "Launch a new run, with startup_timeout_secs to become ready"
+    ADOPT = "Connect to the killed server's run, with no deadline"
     PROBE = "Send kernel_info_request until it is answered"
     OPEN = "Tell clients that it is idle, and send the held requests"
     SIGNAL = "Interrupt the run, as its spec says"
@@ -77,6 +83,8 @@ class Effect(Enum):
     ANNOUNCE = "Tell clients that it is restarting, and why"
     WAIT = "Wait as long as the supervisor said"
     BURY = "Fail the held requests, and tell clients that it is dead"
+    PAUSE = "Stop the kernel's clock, and hold back any launch"
+    GO_ON = "Start the kernel's clock, and let a launch that was held go ahead"
 
 
 @frozen
@@ -93,8 +101,13 @@ def _to(target: Phase, *effects: Effect) -> Edge:
     return Edge(target, effects)
 
 
+def _suspension_edges(phase: Phase) -> dict[Event, Edge]:
+    return {Event.SUSPEND: _to(phase, Effect.PAUSE), Event.RESUME: _to(phase, Effect.GO_ON)}
+
+
 def _unready_edges(phase: Phase) -> dict[Event, Edge]:
     return {
+        **_suspension_edges(phase),
         Event.TIMEOUT: _to(phase, Effect.KILL),
         Event.ENDED_RELAUNCH: _to(Phase.RETRYING, Effect.WAIT),
         Event.ENDED_GIVE_UP: _to(Phase.DEAD, Effect.BURY),
@@ -107,6 +120,7 @@ def _unready_edges(phase: Phase) -> dict[Event, Edge]:
 
 def _ready_edges(phase: Phase) -> dict[Event, Edge]:
     return {
+        **_suspension_edges(phase),
         Event.ENDED_RELAUNCH: _to(Phase.RECOVERING, Effect.SETTLE, Effect.ANNOUNCE, Effect.WAIT),
         Event.ENDED_GIVE_UP: _to(Phase.DEAD, Effect.SETTLE, Effect.BURY),
         # Requests are held here only if the run is gone and its end is still in the mail.
@@ -119,6 +133,7 @@ def _ready_edges(phase: Phase) -> dict[Event, Edge]:
 
 def _waiting_edges(phase: Phase) -> dict[Event, Edge]:
     return {
+        **_suspension_edges(phase),
         Event.TIMEOUT: _to(Phase.LAUNCHING, Effect.LAUNCH),
         Event.INTERRUPT: _to(phase, Effect.ABORT_HELD),
         Event.RESTART: _to(Phase.LAUNCHING, Effect.LAUNCH),
@@ -128,6 +143,7 @@ def _waiting_edges(phase: Phase) -> dict[Event, Edge]:
 
 def _ending_edges(phase: Phase) -> dict[Event, Edge]:
     return {
+        **_suspension_edges(phase),
         Event.SHUTDOWN_ANSWERED: _to(phase, Effect.DISMISS),
         Event.TIMEOUT: _to(phase, Effect.KILL),
         Event.DEMAND: _to(phase),
@@ -138,7 +154,12 @@ def _ending_edges(phase: Phase) -> dict[Event, Edge]:
 
 
 TABLE: dict[Phase, dict[Event, Edge]] = {
-    Phase.NEW: {Event.START: _to(Phase.LAUNCHING, Effect.LAUNCH)},
+    Phase.NEW: {
+        Event.START: _to(Phase.LAUNCHING, Effect.LAUNCH),
+        Event.FOUND_LOST: _to(Phase.RECOVERING),
+        Event.FOUND_ALIVE: _to(Phase.ADOPTING, Effect.ADOPT),
+        Event.SUSPEND: _to(Phase.NEW, Effect.PAUSE),
+    },
     Phase.LAUNCHING: {
         Event.LAUNCHED: _to(Phase.PROBING, Effect.PROBE),
         **_unready_edges(Phase.LAUNCHING),
@@ -146,6 +167,13 @@ TABLE: dict[Phase, dict[Event, Edge]] = {
     Phase.PROBING: {
         Event.READY: _to(Phase.IDLE, Effect.OPEN),
         **_unready_edges(Phase.PROBING),
+    },
+    Phase.ADOPTING: {
+        Event.LAUNCHED: _to(Phase.ADOPTING, Effect.PROBE),
+        Event.READY: _to(Phase.IDLE, Effect.OPEN),
+        **_ready_edges(Phase.ADOPTING),
+        Event.RESTART: _to(Phase.RESTARTING, Effect.KILL),
+        Event.SHUTDOWN: _to(Phase.STOPPING, Effect.KILL),
     },
     Phase.RETRYING: {
         Event.DEMAND: _to(Phase.RETRYING),

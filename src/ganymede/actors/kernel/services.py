@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 
 from attrs import Factory, frozen
 
-from ganymede.actors.kernel.handle import Place, Transition
+from ganymede.actors.holdings.handle import Holdings
+from ganymede.actors.kernel.handle import Move, Place, Transition
 from ganymede.actors.kernel.lifecycle import Event, Phase
 from ganymede.actors.kernel.relay.backlog import BACKLOG_LIMIT
 from ganymede.actors.restore.handle import Restore
@@ -33,7 +34,9 @@ class Services:
     author: Author
     locate: Callable[[Place], Awaitable[Location]]
     restore: Restore
+    holdings: Holdings
     new_kernel_id: Callable[[], str] = Factory(lambda self: self.author.new_id, takes_self=True)
     on_edge: Callable[[Phase, Event], None] = lambda phase, event: None
     backlog_limit: int = BACKLOG_LIMIT
     transitions: Broadcast[Transition] = Factory(lambda: Broadcast(TRANSITIONS_BUFFERED))
+    moves: Broadcast[Move] = Factory(lambda: Broadcast(TRANSITIONS_BUFFERED))

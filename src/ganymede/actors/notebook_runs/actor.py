@@ -74,6 +74,10 @@ class NotebookRunsActor:
                 answer_later(nursery, mail.answer, run.ended.wait)
             case h.Cancel():
                 answer_later(nursery, mail.answer, partial(self._check_ended, mail.run_id))
+            case h.SuspendRuns():
+                stopwatch = self._services.stopwatch
+                stopwatch.stop() if mail.is_suspended else stopwatch.start()
+                mail.answer.give(None)
             case h.InterruptAll():
                 self._is_stopping = True
                 for unfinished in self._unfinished.values():

@@ -45,6 +45,13 @@ class Cancel(Ask[None]):
 
 
 @mail_class
+class SuspendRuns(Ask[None]):
+    """Or resume them. While they are suspended, no time counts toward their timeouts."""
+
+    is_suspended: bool
+
+
+@mail_class
 class InterruptAll(Ask[None]):
     """And any that is submitted afterwards."""
 
@@ -54,7 +61,7 @@ class Drain(Ask[None]):
     """Answered once all have ended."""
 
 
-ToNotebookRuns = Submit | Find | ListPage | ReadCopy | Cancel | InterruptAll | Drain
+ToNotebookRuns = Submit | Find | ListPage | ReadCopy | Cancel | SuspendRuns | InterruptAll | Drain
 
 
 @frozen(eq=False)

@@ -1,5 +1,6 @@
 """One notebook run: a fresh kernel, one job on it, and the outcome written into the ledger."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ from ganymede.actors.kernel.handle import KernelHandle, Place, Reason
 from ganymede.actors.notebook_runs.copy import RunCopy
 from ganymede.actors.runtime.memory import note_released
 from ganymede.actors.runtime.spawn import contain
+from ganymede.actors.runtime.stopwatch import Stopwatch
 from ganymede.actors.supervisor.handle import Kernels
 from ganymede.errors import NotFound, Refusal
 from ganymede.notebooks import ipynb, parameters, results
@@ -40,6 +42,7 @@ class Services:
     execution: Execution
     now: Callable[[], float]
     slots: trio.CapacityLimiter
+    stopwatch: Stopwatch = Factory(Stopwatch)
     _ledger_turn: trio.Lock = Factory(trio.Lock)
 
     async def in_ledger(self, action: Callable[..., T], *arguments: Any) -> T:
@@ -106,7 +109,8 @@ class NotebookRun:
             job = self.job = await self._services.execution.ask(RunOrder(kernel, order))
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._record_as_it_goes, notebook, kernel)
-                with trio.move_on_after(0 if self._cut_short_as else self._timeout) as self._scope:
+                with trio.move_on_after(0 if self._cut_short_as else math.inf) as self._scope:
+                    nursery.start_soon(self._time_out, self._scope)
                     await job.wait()
                 status, error = self._outcome(job.snapshot(), kernel)
                 nursery.cancel_scope.cancel()
@@ -124,6 +128,10 @@ class NotebookRun:
             note_released(len(copy))
         finally:
             await kernel.shut_down()
+
+    async def _time_out(self, scope: trio.CancelScope) -> None:
+        await self._services.stopwatch.sleep(self._timeout)
+        scope.cancel()
 
     async def _record_as_it_goes(self, notebook: RunCopy, kernel: KernelHandle) -> None:
         """So that a kill leaves what had run. A large copy is written less often, as it is written whole."""

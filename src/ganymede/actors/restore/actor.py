@@ -3,12 +3,14 @@
 It waits only for its mailbox, so anyone may wait on it. Its child tasks wait for the disk.
 """
 
+import math
 from collections import ChainMap
 from contextlib import suppress
 from functools import partial
 from typing import Any, assert_never
 
 import trio
+from attrs import define
 
 from ganymede.actors.restore import handle as h
 from ganymede.actors.restore.history import History
@@ -52,6 +54,17 @@ class _Stored:
 
 
 _Mail = h.ToRestore | _Loaded | _StoreDue | _Stored
+_Question = h.ReadHistory | h.EndHistory | h.AdoptRun
+
+
+@define
+class _Flush:
+    """It does not wait for steps that come after it, which may never stop."""
+
+    mail: h.StoreHistories
+    awaited: dict[History, int]
+    """Each with the number of the batch that will have all of it."""
+    has_failed: bool = False
 
 
 class RestoreActor:
@@ -62,10 +75,10 @@ class RestoreActor:
         self._table = Table(author.new_id)
         self._written_by: dict[str, dict[History, None]] = {}
         """By kernel, the histories that its present run has steps in."""
-        self._loading: dict[History, list[h.ReadHistory | h.EndHistory]] = {}
+        self._loading: dict[History, list[_Question]] = {}
         self._storing: dict[History, trio.CancelScope] = {}
         """Each with the wait before it is stored."""
-        self._flushes: list[h.StoreHistories] = []
+        self._flushes: list[_Flush] = []
         self.handle = h.Restore(self._mailbox, Broadcast(CHANGES_BUFFERED))
 
     async def live(self) -> None:
@@ -82,7 +95,7 @@ class RestoreActor:
                 self._on_kernel_moved(mail)
             case h.KernelGone():
                 self._on_kernel_gone(mail.kernel_id)
-            case h.ReadHistory() | h.EndHistory():
+            case h.ReadHistory() | h.EndHistory() | h.AdoptRun():
                 self._on_question(mail, self._history_of(mail.of))
             case h.Conclude():
                 if history := self._history_of(mail.kernel):
@@ -91,7 +104,8 @@ class RestoreActor:
             case h.MoveHistories():
                 self._on_move(mail)
             case h.StoreHistories():
-                self._flushes.append(mail)
+                busy = (*self._loading, *self._storing)
+                self._flushes.append(_Flush(mail, {it: it.batches_taken + it.is_unstored for it in busy}))
                 for wait in self._storing.values():
                     wait.cancel()
             case _Loaded():
@@ -104,8 +118,10 @@ class RestoreActor:
                 self._on_stored(mail)
             case _:
                 assert_never(mail)
-        while self._flushes and not (self._loading or self._storing):
-            self._flushes.pop().answer.give(None)
+        for flush in tuple(self._flushes):
+            if not any(history in self._loading or history in self._storing for history in flush.awaited):
+                self._flushes.remove(flush)
+                flush.mail.answer.give(not flush.has_failed)
 
     # Kernels
 
@@ -157,7 +173,7 @@ class RestoreActor:
             if not (mail.file_id and history.file_id):
                 self._move(history, mail.new and moved(history.path or "", mail.old, mail.new))
 
-    def _on_question(self, mail: h.ReadHistory | h.EndHistory, history: History | None) -> None:
+    def _on_question(self, mail: _Question, history: History | None) -> None:
         if history in self._loading:
             self._loading[history].append(mail)
         elif isinstance(mail, h.ReadHistory):
@@ -165,6 +181,11 @@ class RestoreActor:
             mail.answer.give(
                 history.snapshot(kernel_id, self._author.now()) if history else h.HistorySnapshot(None)
             )
+        elif isinstance(mail, h.AdoptRun):
+            if history:
+                history.adopt_run(mail.of.id)
+                self._written_by[mail.of.id] = {history: None}
+            mail.answer.give(None)
         else:
             if history:
                 history.end()
@@ -220,7 +241,8 @@ class RestoreActor:
 
     def _store_soon(self, history: History) -> None:
         if history.is_unstored and history.is_loaded and history not in self._storing:
-            seconds = 0 if self._flushes else min(STORE_AFTER_SECS * 2**history.failures, LONGEST_RETRY_SECS)
+            is_awaited = any(history in flush.awaited for flush in self._flushes)
+            seconds = 0 if is_awaited else min(STORE_AFTER_SECS * 2**history.failures, LONGEST_RETRY_SECS)
             self._storing[history] = wait = trio.CancelScope(deadline=trio.current_time() + seconds)
             self._nursery.start_soon(self._remind, history, wait)
 
@@ -230,12 +252,15 @@ class RestoreActor:
         history.failures = min(history.failures + 1, MOST_DOUBLINGS) if mail.problem else 0
         if mail.batch.file_id is None and not history.file_id:
             history.file_id = mail.file_id
+        must_restart, has_file = isinstance(mail.problem, LogGone), bool(history.path and mail.file_id)
         if mail.problem:
-            history.put_back(None if isinstance(mail.problem, LogGone) else mail.batch)
-            is_hopeless = self._flushes or not (history.path and mail.file_id)
-            if is_hopeless and not isinstance(mail.problem, LogGone):
-                return
-        self._store_soon(history)
+            history.put_back(None if must_restart else mail.batch)
+        for flush in () if must_restart else self._flushes:
+            if history.batches_taken >= flush.awaited.get(history, math.inf):
+                del flush.awaited[history]
+                flush.has_failed |= has_file and mail.problem is not None
+        if must_restart or has_file or not mail.problem:
+            self._store_soon(history)
 
     # Child tasks
 

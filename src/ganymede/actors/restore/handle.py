@@ -117,6 +117,13 @@ class EndHistory(Ask[None]):
 
 
 @mail_class
+class AdoptRun(Ask[None]):
+    """Its run has outlived the server that began it, and so holds that server's steps still."""
+
+    of: Kernel
+
+
+@mail_class
 class Conclude:
     """A Restore from this loss has ended. If it went well, what its run has run is the history now."""
 
@@ -136,12 +143,12 @@ class MoveHistories:
 
 
 @mail_class
-class StoreHistories(Ask[None]):
-    """Answered once all that came before is in the store, or could not be put there."""
+class StoreHistories(Ask[bool]):
+    """Answered with whether all that came before is in the store, once that has been tried."""
 
 
 Told = Ran | RunOver | KernelMoved | KernelGone | Conclude | MoveHistories
-ToRestore = Told | ReadHistory | EndHistory | StoreHistories
+ToRestore = Told | ReadHistory | EndHistory | AdoptRun | StoreHistories
 
 
 @frozen(eq=False)

@@ -32,6 +32,7 @@ class History:
         self.is_unstored = False
         self.failures = 0
         """To store it, in a row."""
+        self.batches_taken = 0
         self.size = 0
         self._head = Head()
         self._steps: dict[int, Step] = {}
@@ -44,6 +45,8 @@ class History:
         self._changed: set[int] | None = set()
         """The steps that the store has wrong, or None for all."""
         self._has_ended = False
+        self._head_if_alive: Head | None = None
+        """As it was stored, before its server's death was taken for a loss."""
 
     @property
     def has_steps(self) -> bool:
@@ -93,6 +96,17 @@ class History:
             self._put(step)
             self._head = self._head._replace(last_step_at=now, kernel_id=kernel.id, kernel_name=kernel.name)
             self._keep_within_bounds()
+
+    def adopt_run(self, kernel_id: str) -> None:
+        head, self._head_if_alive = self._head_if_alive, None
+        if head and head.kernel_id == kernel_id and not self._runs:
+            self._head = head
+            # The kernel's own keys count up from 1.
+            self._runs[kernel_id] = {
+                -number: _OnRun(step, False)
+                for number, step in self._steps.items()
+                if step.losses == head.losses
+            }
 
     def end_run(self, end: h.RunOver, now: float) -> None:
         run = self._runs.pop(end.kernel.id, {})
@@ -198,6 +212,7 @@ class History:
             step._replace(outcome="cut_off") if step.outcome == "running" else step for step in stored.steps
         ]
         if head.is_living or not head.loss:
+            self._head_if_alive = head
             cut_off = _cut_off([step for step in steps if step.losses == head.losses], head.loss)
             detail = "The server was ended while the kernel ran."
             head = head._replace(
@@ -217,6 +232,7 @@ class History:
 
     def take_batch(self) -> HistoryBatch:
         changed, self._changed, self.is_unstored = self._changed, set(), False
+        self.batches_taken += 1
         numbers = self._steps if changed is None else sorted(changed)
         is_living = any(not ran.is_replayed for run in self._runs.values() for ran in reversed(run.values()))
         return HistoryBatch(

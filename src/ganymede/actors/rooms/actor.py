@@ -160,6 +160,8 @@ class RoomActor:
             and not (self._is_unsaved or self._tasks or self._holds)
         ):
             mail.answer.give(None)
+        elif isinstance(mail, h.Secure) and not (self._tasks or self._unstored):
+            mail.answer.give(True)
         elif not (isinstance(mail, h.Leave) or (isinstance(mail, h.Nudge) and self._postponed)):
             self._postponed.append(mail)
             self._wake()

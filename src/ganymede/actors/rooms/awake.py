@@ -39,6 +39,7 @@ AwakeMail = (
     | h.AboutCells
     | h.Sync
     | h.Flush
+    | h.Secure
     | h.ReadAsFile
     | f.Looked
     | f.CopyKept
@@ -49,6 +50,8 @@ AwakeMail = (
     | f.SyncEnded
     | f.Stored
 )
+
+_StoreWaiter = f.AboutToSave | f.AwaitStore | h.Secure
 
 
 class Alarm(Enum):
@@ -97,10 +100,13 @@ class AwakeRoom:
         self._to_sync: list[h.Sync | h.Flush] = []
         """All but two have a sender that waits, which bounds how many there are."""
         self._store_after = self._retry_after = 0.0
-        self._storing: list[f.AboutToSave | f.AwaitStore] | None = None
-        self._to_store: list[f.AboutToSave | f.AwaitStore] = []
+        self._storing: list[_StoreWaiter] | None = None
+        self._to_store: list[_StoreWaiter] = []
         self._has_store_failed = self._has_stored_in_vain = False
         """The second, since the room began to leave and its last save ended."""
+        if self.state.log.begun and not opened.is_other_document:
+            with self.state.document.editing() as cells:
+                lasting.applier.explain_cut_off(cells, self.state.log.begun)
         self._note_sight(opened.sight, opened.is_other_document)
         self.show()
         if self.state.is_unsaved:
@@ -135,7 +141,9 @@ class AwakeRoom:
                 self._on_about_to_save(mail)
             case f.AwaitStore() if self.is_stored or not self.state.is_unsaved:
                 mail.answer.give(True)
-            case f.AwaitStore():
+            case h.Secure() if self.state.log.has_stored_all_updates:
+                mail.answer.give(True)
+            case f.AwaitStore() | h.Secure():
                 self._to_store.append(mail)
             case f.Saved():
                 self._on_saved(mail)
@@ -154,6 +162,7 @@ class AwakeRoom:
 
     def end_turn(self) -> None:
         """Sends on what the turn changed, and starts or schedules whatever that calls for."""
+        self.state.log.begun = tuple(self._lasting.applier.begun)
         if self._is_stuck:
             self._peers.end_all()
         self._peers.send_updates()
@@ -190,7 +199,7 @@ class AwakeRoom:
     def abandon(self, refusal: Refusal) -> None:
         self._peers.end_all()
         self._lasting.applier.drop_copies()
-        for mail in (*(self._syncing or ()), *self._to_sync):
+        for mail in (*(self._syncing or ()), *self._to_sync, *(self._storing or ()), *self._to_store):
             mail.answer.refuse(refusal)
 
     @property
@@ -347,7 +356,7 @@ class AwakeRoom:
             log.note_stored(mail.batch)
             self._store_after = self._retry_after = STORE_AFTER_SECS
         for waiter in waiting:
-            if isinstance(waiter, f.AwaitStore):
-                waiter.answer.give(not mail.problem)
-            else:
+            if isinstance(waiter, f.AboutToSave):
                 waiter.answer.give(log.stored_ids if mail.problem else ())
+            else:
+                waiter.answer.give(not mail.problem)

@@ -121,6 +121,11 @@ class Flush(Ask[None]):
 
 
 @mail_class
+class Secure(Ask[bool]):
+    """Answered with whether the store has all that has happened in the room, once that has been tried."""
+
+
+@mail_class
 class ReadAsFile(Ask[bytes]):
     pass
 
@@ -143,7 +148,19 @@ class Close(Ask[None]):
     was_deleted: bool = False
 
 
-ToRoom = AboutPeers | AboutCells | Hold | Release | Sync | Flush | ReadAsFile | Moved | Overwritten | Close
+ToRoom = (
+    AboutPeers
+    | AboutCells
+    | Hold
+    | Release
+    | Sync
+    | Flush
+    | Secure
+    | ReadAsFile
+    | Moved
+    | Overwritten
+    | Close
+)
 
 
 @frozen(eq=False)
@@ -266,11 +283,16 @@ class RefreshRooms(Ask[None]):
 
 
 @mail_class
+class SaveRooms(Ask[bool]):
+    """Answered with whether each room has been saved and stored."""
+
+
+@mail_class
 class StopRooms(Ask[None]):
     pass
 
 
-ToRooms = OpenRoom | FlushRooms | MoveRooms | NoteOverwrite | RefreshRooms | StopRooms
+ToRooms = OpenRoom | FlushRooms | MoveRooms | NoteOverwrite | RefreshRooms | SaveRooms | StopRooms
 
 
 @frozen(eq=False)

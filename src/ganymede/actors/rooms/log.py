@@ -27,6 +27,7 @@ class RoomLog:
         self.stored_ids: tuple[str, ...] = (stored.id,) if stored else ()
         """Its own, or those that it is to replace."""
         self.standing = stored.standing if stored else Standing()
+        self.begun = self._stored_begun = stored.begun if stored else ()
         self.generation = 0
         """Entry numbers mean nothing in another."""
         self.must_restart = False
@@ -43,7 +44,11 @@ class RoomLog:
 
     @property
     def has_news(self) -> bool:
-        return bool(self._open)
+        return bool(self._open) or self.begun != self._stored_begun
+
+    @property
+    def has_stored_all_updates(self) -> bool:
+        return not (self.has_news or self._unstored or self.must_restart)
 
     @property
     def has_stored_owed(self) -> bool:
@@ -71,7 +76,7 @@ class RoomLog:
         self.generation += 1
 
     def is_stored(self, file: FileRef, is_unsaved: bool) -> bool:
-        if self._open or self._unstored or self.must_restart or not self._stored_facts:
+        if not (self.has_stored_all_updates and self._stored_facts):
             return False
         return self._stored_facts[0] is self.standing and self._stored_facts[1:] == (file, is_unsaved)
 
@@ -80,7 +85,9 @@ class RoomLog:
         facts = self._stored_facts
         standing = None if facts and facts[0] is self.standing and facts[1] == file else self.standing
         replaces = tuple(log_id for log_id in self.stored_ids if log_id != self._id)
-        return Batch(self._id, replaces, file, self._kind, tuple(self._unstored), standing, is_unsaved)
+        return Batch(
+            self._id, replaces, file, self._kind, tuple(self._unstored), standing, is_unsaved, self.begun
+        )
 
     def all_unstored(self, file: FileRef) -> Batch:
         return evolve(self.batch(file, True), standing=self.standing)
@@ -90,6 +97,7 @@ class RoomLog:
         standing = batch.standing or (self._stored_facts and self._stored_facts[0])
         assert standing
         self.stored_ids, self._stored_facts = (batch.log_id,), (standing, batch.file, batch.is_unsaved)
+        self._stored_begun = batch.begun
         del self._unstored[: len(batch.entries)]
 
 

@@ -96,7 +96,9 @@ def _with_unstored(stored: StoredLog | None, unstored: Batch | None) -> StoredLo
     entries = tuple(sorted((dict(earlier) | dict(unstored.entries)).items()))
     if not entries or entries[-1][0] != len(entries):
         return stored
-    return StoredLog(stored.id if stored else unstored.log_id, entries, unstored.standing)
+    return StoredLog(
+        stored.id if stored else unstored.log_id, entries, unstored.standing, begun=unstored.begun
+    )
 
 
 def _replay(document: Document, stored: StoredLog) -> dict[int, Any]:

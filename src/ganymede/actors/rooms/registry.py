@@ -89,6 +89,8 @@ class Registry:
                 )
             case h.RefreshRooms():
                 self._later(mail, partial(self._refresh, mail.path))
+            case h.SaveRooms():
+                self._later(mail, self._save)
             case h.StopRooms():
                 self._later(mail, self._stop)
             case _RoomFor():
@@ -274,6 +276,20 @@ class Registry:
             await _ask_each(rooms, partial(h.Moved, mail.old, mail.new))
             await storage.store_threads.run(storage.store.move, mail.old, mail.new)
         await self._services.restore.tell(MoveHistories(mail.old, mail.new))
+
+    async def _save(self) -> bool:
+        unsaved = {room for room in self._rooms if not room.is_closed}
+
+        async def save(room: h.Room) -> None:
+            with suppress(Refusal):
+                await room.ask(h.Flush())
+                if await room.ask(h.Secure()):
+                    unsaved.remove(room)
+
+        async with trio.open_nursery() as nursery:
+            for room in filter(unsaved.__contains__, self._rooms):
+                nursery.start_soon(save, room)
+        return all(room.is_closed for room in unsaved)
 
     async def _stop(self) -> None:
         await _ask_each(await self._mailbox.ask(_EndOpenings()), h.Close)

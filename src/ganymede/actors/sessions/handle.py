@@ -1,9 +1,13 @@
 """What can be said to the sessions' actor."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from attrs import frozen
 
 from ganymede.actors.kernel.handle import KernelHandle
 from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
+from ganymede.protocol.jsontext import Json
 from ganymede.protocol.kernelspec import Kernelspec
 
 
@@ -45,15 +49,26 @@ class ListSessions(Ask[list[Session]]):
     pass
 
 
-ToSessions = OpenSession | ChangeSession | FindSession | ListSessions
+@mail_class
+class InheritSessions(Ask[None]):
+    """A killed server's, with the traces of its kernels. It comes before any other mail."""
+
+    stored: Mapping[str, Json]
+    traces: Mapping[str, Json]
+
+
+ToSessions = OpenSession | ChangeSession | FindSession | ListSessions | InheritSessions
 
 
 @frozen
 class Sessions:
-    _mailbox: Mailbox[ToSessions]
+    _mailbox: Mailbox[Any]
 
     async def open(self, path: str, name: str, type: str, kernel: Kernelspec | KernelHandle) -> Session:
         return await self._mailbox.ask(OpenSession(path, name, type, kernel))
+
+    async def inherit(self, stored: Mapping[str, Json], traces: Mapping[str, Json]) -> None:
+        await self._mailbox.ask(InheritSessions(stored, traces))
 
     async def change(self, change: ChangeSession) -> Session:
         return await self._mailbox.ask(change)

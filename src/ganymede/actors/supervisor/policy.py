@@ -37,6 +37,9 @@ class Tally:
     failed_launches: int = 0
 
 
+LOST_ONCE = Tally(losses=1)
+
+
 @frozen
 class Verdict:
     tally: Tally
@@ -51,6 +54,11 @@ def judge(policy: Policy, tally: Tally, *, lost: bool, ready_secs: float | None)
         return _judge_failed_launch(tally)
     tally = credit(tally, ready_secs)
     return _judge_loss(policy, tally) if lost else _judge_crash(policy, tally)
+
+
+def after_a_kill(policy: Policy) -> Policy:
+    """For a killed server's kernels, of which there may be many that nobody wants any more."""
+    return evolve(policy, restart_after_loss="on_demand")
 
 
 def credit(tally: Tally, ready_secs: float) -> Tally:

@@ -1,7 +1,7 @@
 """One kernel on a gateway. It outlives our runs, since the gateway restarts it under the same id."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 import trio
 
@@ -12,21 +12,27 @@ from ganymede.errors import BadGateway, NotFound, Refusal
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Author, Message
-from ganymede.seams import CannotSend, Dropped, Ending, Launch, RunEnded
+from ganymede.seams import CannotSend, Dropped, Ending, KeepTrace, RunEnded
 
 BATCH_MESSAGES = 32
 DELETE_FOR_SECS = 3600.0
 GANYMEDE_REPLAYS_SECS = 600.0
 
-_GONE = Ending("is no longer on the gateway", lost=True)
+GONE = Ending("is no longer on the gateway", lost=True)
 _RESTARTED_THERE = Ending("was restarted on the gateway", lost=True)
 
 
 class RemoteKernel:
-    def __init__(self, api: GatewayApi, author: Author, launch: Launch) -> None:
+    def __init__(
+        self, api: GatewayApi, author: Author, log: Callable[[str], None], keep_trace: KeepTrace
+    ) -> None:
         self._api = api
         self._author = author
-        self._log = partial(launch.log, "lifecycle")
+        self._log = log
+        self._keep_trace = keep_trace
+        self._trace: Json = {}
+        self._inherited_session: str | None = None
+        self._knows_session = False
         self._id: str | None = None
         self._life = trio.CancelScope()
         self._run: RemoteRun | None = None
@@ -45,30 +51,45 @@ class RemoteKernel:
         """Not a part of any run, so a start that is given up on still ends with its kernel deleted."""
         try:
             model = await self._api.call("POST", "/api/kernels", startup_secs, request)
-            self._id = jsontext.required(model, "id", str)
-            replay_secs = GANYMEDE_REPLAYS_SECS if "lifecycle" in model else 0
+            remote_id = jsontext.required(model, "id", str)
+        except Refusal as refusal:
+            self.created.refuse(refusal)
+            self._end(GONE)
+            self.deleted.set()
+            return
+        await self.go_on({"url": self._api.url, "id": remote_id, "is_ganymede": "lifecycle" in model})
+
+    async def go_on(self, trace: Json) -> None:
+        """With a kernel that the gateway already has, until it is deleted."""
+        try:
+            self._id, self._trace, self._inherited_session = trace["id"], trace, trace.get("session")
+            assert self._id
+            replay_secs = GANYMEDE_REPLAYS_SECS if trace["is_ganymede"] else 0
             self._link = Link(self._api, self._id, self._author, self._hear, self._log, replay_secs)
             self._log(f"It is kernel {self._id} on {self._api.url}")
+            await self._keep_trace(trace)
             self.created.give(None)
             with self._life:
                 await self._link.keep_open()
                 self._is_missing = True
-            self._end(_GONE)
+            self._end(GONE)
             if not self._is_missing:  # If that were wrong after all, a delete would end someone's work.
                 with suppress(NotFound):
                     await self._api.fetch_kernel(
                         "DELETE", self._id, REQUEST_SECS, outage_secs=DELETE_FOR_SECS
                     )
+            await self._keep_trace(None)
         except Refusal as refusal:
-            if self._id:
-                self._log(f"It may still be running there. {refusal}")
-            self.created.refuse(refusal)
+            self._log(f"It may still be running there. {refusal}")
         finally:
-            self._end(_GONE)
+            self._end(GONE)
             self.deleted.set()
 
     def delete(self) -> None:
         self._life.cancel()
+
+    def must_restart(self) -> None:
+        self._has_fresh_run = False
 
     async def begin_run(self, startup_secs: float) -> "RemoteRun":
         """Adopts a run that the gateway began by itself, and otherwise asks it for a restart."""
@@ -87,7 +108,9 @@ class RemoteKernel:
             raise
         if self.is_gone:
             raise NotFound("The gateway no longer has the kernel.")
-        self._has_fresh_run = False
+        if self._run or not self._has_fresh_run:
+            self._inherited_session = None
+        self._has_fresh_run = self._knows_session = False
         self._run = RemoteRun(self._link, self._author)
         return self._run
 
@@ -111,8 +134,19 @@ class RemoteKernel:
                 self._adopt_next(_RESTARTED_THERE)
             else:
                 self._end(Ending("was shut down on the gateway", lost=True))
+        elif message.msg_type == "kernel_info_reply" and not self._knows_session:
+            await self._hear_first_answer(run, message)
         else:
             await run.put(message)
+
+    async def _hear_first_answer(self, run: "RemoteRun", answer: Message) -> None:
+        """A kernel's session id is new in each of its lives, so it shows a restart that no server saw."""
+        self._knows_session = True
+        if self._inherited_session not in (None, answer.session):
+            self._adopt_next(_RESTARTED_THERE)
+            return
+        await self._keep_trace(self._trace | {"session": answer.session})
+        await run.put(answer)
 
     def _hear_announcement(self, status: Json) -> None:
         state, reason = status.get("execution_state"), status.get("reason")

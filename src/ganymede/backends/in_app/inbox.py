@@ -19,7 +19,7 @@ QUEUE_LIMIT = 256 * 2**20
 BATCH_BYTES = 256 * 2**10
 
 Entry = tuple[str, bytes]
-"""A channel and a message, or "lost" or "exited" and nothing for the run's end."""
+"""A channel and a message, "stdout" or "stderr" and text to log, or "lost" or "exited" for the run's end."""
 
 
 class Delivery(IntEnum):
@@ -54,8 +54,12 @@ class PythonInbox:
         self._live: dict[str, _Queue] = {}
 
     def deliver(self, kernel_id: str, channel: str, message: bytes) -> Delivery:
-        if channel not in FROM_KERNEL:
-            return Delivery.BAD_ARGUMENT
+        return self._add(kernel_id, channel, message) if channel in FROM_KERNEL else Delivery.BAD_ARGUMENT
+
+    def log(self, kernel_id: str, source: str, text: bytes) -> None:
+        self._add(kernel_id, "stdout" if source == "stdout" else "stderr", text)
+
+    def _add(self, kernel_id: str, channel: str, message: bytes) -> Delivery:
         if len(message) > SIZE_LIMIT:
             return Delivery.TOO_LARGE
         with self._lock:

@@ -8,15 +8,18 @@ from typing import Protocol
 import trio
 from trio.lowlevel import ParkingLot
 
+from ganymede.backends.in_app.files_tokens import FilesTokens
 from ganymede.backends.in_app.inbox import Inbox
 from ganymede.errors import BadInput
 from ganymede.protocol import jsontext
+from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Message, from_json, to_json
 from ganymede.seams import CannotSend, Ending, Launch, Run, RunEnded
 
 logger = logging.getLogger(__name__)
 
 BATCH_MESSAGES = 24  # Another kernel's round trip waits for a batch at each of its steps.
+LAST_BATCHES = 64  # A host may go on delivering without end.
 
 _ENDINGS = {
     "lost": Ending("was stopped by the system", lost=True),
@@ -37,13 +40,16 @@ class Callbacks(Protocol):
 
 
 @asynccontextmanager
-async def hosted_run(host: Callbacks, inbox: Inbox, launch: Launch) -> AsyncIterator[Run]:
-    run = HostedRun(host, inbox, launch)
-    run.start()
-    try:
-        yield run
-    finally:
-        run.close()
+async def hosted_run(
+    host: Callbacks, inbox: Inbox, files_tokens: FilesTokens, launch: Launch
+) -> AsyncIterator[Run]:
+    with files_tokens.granted(launch.spec) as files:
+        run = HostedRun(host, inbox, launch)
+        run.start(files)
+        try:
+            yield run
+        finally:
+            run.close()
 
 
 class HostedRun:
@@ -60,7 +66,7 @@ class HostedRun:
         # Opened before start, which may deliver from inside the call.
         self._queue = inbox.open(launch.kernel_id, launch.run_id, self._wake)
 
-    def start(self) -> None:
+    def start(self, files: Json) -> None:
         launch = self._launch
         description = {
             "kernelspec": launch.spec.name,
@@ -69,25 +75,39 @@ class HostedRun:
             "run_id": launch.run_id,
         }
         try:
-            code = self._host.start(launch.kernel_id, jsontext.dump(description))
+            code = self._host.start(launch.kernel_id, jsontext.dump(description | files))
             refusal = f"returned {code}" if code else None
         except Exception as error:
             logger.exception("The start callback of %s failed", launch.spec.name)
             refusal = f"raised {error!r}"
         if refusal:
             self._is_closed = True
-            self._queue.close()
+            self._close_queue()
             raise RunEnded(Ending(f"could not be started: the app's start callback {refusal}"))
 
     def close(self) -> None:
         if self._is_closed:
             return
         self._is_closed = True
-        if self._queue.close():
+        if self._close_queue():
             try:
                 self._host.stop(self._launch.kernel_id)
             except Exception:
                 logger.exception("The stop callback of %s failed", self._launch.spec.name)
+
+    def _close_queue(self) -> bool:
+        """What the host logged last may say why its run failed."""
+        for _ in range(LAST_BATCHES):
+            for channel, data in (entries := self._queue.take(BATCH_MESSAGES)):
+                self._log(channel, data)
+            if not entries or entries[-1][0] in _ENDINGS:
+                break
+        return self._queue.close()
+
+    def _log(self, channel: str, data: bytes) -> bool:
+        if channel in ("stdout", "stderr"):
+            self._launch.log("stdout" if channel == "stdout" else "stderr", data.decode("utf-8", "replace"))
+        return channel in ("stdout", "stderr")
 
     def signal_interrupt(self) -> None:
         raise AssertionError("a registered kernel is interrupted by message")
@@ -122,6 +142,8 @@ class HostedRun:
     def _read(self, channel: str, data: bytes) -> Message | None:
         if channel in _ENDINGS:
             self._ending = _ENDINGS[channel]
+            return None
+        if self._log(channel, data):
             return None
         try:
             return from_json(channel, data)

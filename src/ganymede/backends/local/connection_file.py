@@ -13,8 +13,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from attrs import frozen
-from jupyter_core.paths import jupyter_runtime_dir
 
+from ganymede import jupyter_dirs
 from ganymede.protocol import jsontext
 from ganymede.protocol.kernelspec import Kernelspec
 
@@ -60,9 +60,14 @@ class Connection:
             shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def new_connection(kernel_id: str, spec: Kernelspec, ports_in_use: set[int], may_be_read: bool) -> Connection:
+def new_connection(
+    kernel_id: str, spec: Kernelspec, ports_in_use: set[int], may_be_read: bool, state_dir: Path
+) -> Connection:
     """`ports_in_use` are promised to other kernels, which may not have bound them yet."""
-    path, curve_keys = Path(jupyter_runtime_dir(), f"kernel-{kernel_id}.json"), _curve_keys(spec)
+    path, curve_keys = (
+        jupyter_dirs.writable_runtime_dir(state_dir) / f"kernel-{kernel_id}.json",
+        _curve_keys(spec),
+    )
     folder = None if curve_keys or may_be_read else _socket_folder()
     ports = range(1, len(_SOCKETS) + 1) if folder else _free_ports(ports_in_use)
     return Connection(

@@ -10,9 +10,10 @@ import trio
 
 from ganymede.backends.local import specs
 from ganymede.backends.local.process import KernelProcess, run_process
-from ganymede.errors import NotFound
+from ganymede.backends.resources import read_resource
+from ganymede.protocol.jsontext import Json
 from ganymede.protocol.kernelspec import Catalog, Kernelspec
-from ganymede.seams import Launch, Run, Transport
+from ganymede.seams import KeepTrace, Launch, Run, Transport
 
 if TYPE_CHECKING:
     from ganymede.backends.local.zeromq import ZeroMQ
@@ -21,7 +22,8 @@ logger = logging.getLogger(__name__)
 
 
 class LocalKernels:
-    def __init__(self, tcp_kernels: Sequence[str]) -> None:
+    def __init__(self, tcp_kernels: Sequence[str], state_dir: Path) -> None:
+        self._state_dir = state_dir
         self._tcp_kernels = {name.lower() for name in tcp_kernels}
         self._zeromq: ZeroMQ | None = None
         self._ports_in_use: set[int] = set()
@@ -39,13 +41,11 @@ class LocalKernels:
         return (await self.catalog()).choose(name)
 
     async def resource(self, spec: Kernelspec, file_name: str) -> bytes:
-        try:
-            return await trio.to_thread.run_sync(Path(spec.resource_dir, file_name).read_bytes)
-        except OSError as error:
-            raise NotFound(f"Cannot read {file_name}: {error.strerror}") from None
+        return await read_resource(spec, file_name)
 
     def launch(self, launch: Launch) -> AbstractAsyncContextManager[Run]:
-        return run_process(launch, self._ports_in_use, bool({"*", launch.spec.name} & self._tcp_kernels))
+        may_be_read = bool({"*", launch.spec.name} & self._tcp_kernels)
+        return run_process(launch, self._ports_in_use, may_be_read, self._state_dir)
 
     def connect(self, run: Run) -> AbstractAsyncContextManager[Transport]:
         assert isinstance(run, KernelProcess)
@@ -54,6 +54,9 @@ class LocalKernels:
 
             self._zeromq = ZeroMQ()
         return self._zeromq.connect(run)
+
+    def inherit(self, kernel_id: str, trace: Json, keep_trace: KeepTrace) -> bool:
+        return False
 
     async def forget(self, kernel_id: str) -> None:
         """A process leaves nothing behind."""

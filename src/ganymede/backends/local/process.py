@@ -11,6 +11,7 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import IO
 
 import trio
@@ -28,8 +29,10 @@ _THIS_PYTHON = ("python", "python3", f"python3.{sys.version_info.minor}")
 
 
 @asynccontextmanager
-async def run_process(launch: Launch, ports_in_use: set[int], may_be_read: bool) -> AsyncIterator[Run]:
-    connection = new_connection(launch.kernel_id, launch.spec, ports_in_use, may_be_read)
+async def run_process(
+    launch: Launch, ports_in_use: set[int], may_be_read: bool, state_dir: Path
+) -> AsyncIterator[Run]:
+    connection = new_connection(launch.kernel_id, launch.spec, ports_in_use, may_be_read, state_dir)
     ports_in_use.update(connection.ports.values())
     process = KernelProcess(launch, connection)
     try:

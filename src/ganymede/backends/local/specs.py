@@ -4,9 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from attrs import evolve
-from jupyter_core.paths import jupyter_path
-
+from ganymede import jupyter_dirs
+from ganymede.backends.resources import with_resources
 from ganymede.errors import BadInput
 from ganymede.protocol import jsontext
 from ganymede.protocol.kernelspec import Catalog, Kernelspec, read_kernelspec
@@ -31,17 +30,14 @@ def scan() -> Catalog:
 
 
 def _spec_folders() -> Iterator[Path]:
-    for directory in jupyter_path("kernels"):
+    for directory in jupyter_dirs.search_path("kernels"):
         with contextlib.suppress(OSError):
-            yield from sorted(found.parent for found in Path(directory).glob("*/kernel.json"))
+            yield from sorted(found.parent for found in directory.glob("*/kernel.json"))
 
 
 def _read(folder: Path) -> Kernelspec:
     keys = jsontext.parse_object((folder / "kernel.json").read_bytes(), "the file")
-    spec = read_kernelspec(folder.name, keys, "local")
-    resources = {path.stem: path.name for path in sorted(folder.glob("logo-*"))}
-    resources |= {name: name for name in ("kernel.js", "kernel.css") if (folder / name).is_file()}
-    return evolve(spec, resource_dir=str(folder), resources=resources)
+    return with_resources(read_kernelspec(folder.name, keys, "local"), folder)
 
 
 def _check_provisioner(spec: Kernelspec) -> None:

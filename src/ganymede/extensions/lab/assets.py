@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from attrs import frozen
-from jupyter_core.paths import jupyter_path
 
+from ganymede import jupyter_dirs
 from ganymede.config import ConfigError
 from ganymede.errors import BadInput
 from ganymede.protocol import jsontext
@@ -26,7 +26,7 @@ class Extension:
 
 
 def app_folder() -> Path:
-    for folder in map(Path, jupyter_path("lab")):
+    for folder in jupyter_dirs.search_path("lab"):
         if (folder / "static/index.html").is_file():
             return folder
     raise ConfigError('lab needs JupyterLab\'s files. Install Ganymede with its "lab" extra.')
@@ -54,5 +54,5 @@ def extensions() -> dict[str, Extension]:
 
 def _manifests() -> Iterator[Path]:
     yield Path(__file__).with_name("plugin") / "package.json"
-    for folder in map(Path, jupyter_path("labextensions")):
+    for folder in jupyter_dirs.search_path("labextensions"):
         yield from sorted((*folder.glob("[!@]*/package.json"), *folder.glob("@*/*/package.json")))

@@ -102,7 +102,6 @@ def _page_config(context: Context, request: Request) -> Json:
         "delete_to_trash": True,
         "exposeAppInBrowser": context.config.testing,
         "ganymedeTesting": context.config.testing,
-        "ganymedeRestartAfterLoss": context.config.policy.restart_after_loss,
     }
 
 

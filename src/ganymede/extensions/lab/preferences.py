@@ -6,7 +6,6 @@ JSON file for each root_dir and name, since a layout names that root's files.
 
 import hashlib
 import json
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -24,7 +23,9 @@ from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import timestamp
 from ganymede.storage import drafts
+from ganymede.storage.database import key_of
 from ganymede.storage.disk import explained
+from ganymede.storage.moving import workspaces_folder
 from ganymede.storage.os_disk import OsDisk
 from ganymede.storage.root import Root
 
@@ -110,9 +111,7 @@ def _settings_model(context: Context, id: str, schema: Path) -> Json:
 
 
 def _workspaces_folder(context: Context) -> Path:
-    return (
-        _store(context) / "workspaces" / hashlib.sha256(os.fsencode(context.config.root_dir)).hexdigest()[:16]
-    )
+    return workspaces_folder(context.config.state_dir, key_of(context.config.root_dir))
 
 
 def _workspace_file(context: Context, name: str) -> Path:

@@ -29,11 +29,11 @@ _ADVICE = {
 
 
 class Api:
-    def __init__(self, url: str) -> None:
-        parts = urlsplit(url)
-        token = parse_qs(parts.query).get("token", [""])[0]
+    def __init__(self, url: Callable[[], str]) -> None:
+        """The server's port may change, and its token does not."""
+        self._url = url
+        token = parse_qs(urlsplit(url()).query).get("token", [""])[0]
         self._client = httpx.AsyncClient(
-            base_url=parts._replace(query="").geturl() + "api/",
             headers={"authorization": f"token {token}"} if token else {},
             timeout=None,
             trust_env=False,
@@ -43,8 +43,9 @@ class Api:
 
     async def call(self, method: str, route: str, body: Json | None = None, **query: Any) -> Any:
         content = None if body is None else jsontext.dump(body)
+        url = f"{self._url().partition('?')[0]}api/{route}"
         try:
-            response = await self._client.request(method, route, content=content, params=query)
+            response = await self._client.request(method, url, content=content, params=query)
         except httpx.TransportError as error:
             said = f"The Ganymede server cannot be reached ({error!r}). Ask the person to start it again."
             raise ToolError(said) from None

@@ -1,6 +1,7 @@
 """The tools over HTTP, at /mcp."""
 
 import secrets
+from collections.abc import Callable
 
 import trio
 from mcp.server.transport_security import TransportSecuritySettings
@@ -20,7 +21,7 @@ REQUEST_CANCELLED = -32800
 
 
 class McpEndpoint:
-    def __init__(self, server_url: str) -> None:
+    def __init__(self, server_url: Callable[[], str]) -> None:
         server = build_server(server_url)
         # The server's own gate has checked the token, Host and Origin, by its own settings.
         already_checked = TransportSecuritySettings(enable_dns_rebinding_protection=False)

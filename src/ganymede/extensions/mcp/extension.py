@@ -10,5 +10,5 @@ def check() -> None:
 def build(context: Context) -> Extension:
     from ganymede.extensions.mcp.endpoint import McpEndpoint
 
-    tools = McpEndpoint(context.url)
+    tools = McpEndpoint(lambda: context.url)
     return Extension("mcp", [tools.route], tools.live)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections import deque
+from collections.abc import Callable
 from typing import Any, Literal
 
 from mcp.server import MCPServer
@@ -40,7 +41,7 @@ class _StrictServer(MCPServer):
         return await super().call_tool(name, arguments, *rest, **options)
 
 
-def build_server(url: str) -> MCPServer:
+def build_server(url: Callable[[], str]) -> MCPServer:
     server = _StrictServer("ganymede", version=__version__, instructions=INSTRUCTIONS, log_level=None)
     for name, tool in inspect.getmembers(Tools(Api(url)), inspect.iscoroutinefunction):
         if not name.startswith("_"):

@@ -10,7 +10,7 @@ from starlette.responses import FileResponse, Response
 from trio.to_thread import run_sync
 
 from ganymede.actors.files import handle as files
-from ganymede.errors import BadInput, NotFound
+from ganymede.errors import BadInput, Forbidden, NotFound
 from ganymede.http.context import Context
 from ganymede.http.routing import Handler, Routes, json_response, no_content, read_json
 from ganymede.notebooks.paths import api_path, is_notebook
@@ -18,6 +18,9 @@ from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 
 routes = Routes()
+
+IS_A_KERNEL = "ganymede.is_a_kernel"
+"""In the scope of a request with a files token. A notebook that it trusted could use the login."""
 
 
 def _path(request: Request) -> str:
@@ -79,7 +82,9 @@ async def save(context: Context, request: Request) -> Response:
             201 if chunk == 1 else 200,
             await context.actors.files.ask(files.SaveChunk(path, model, chunk)),
         )
-    is_new = await context.actors.files.ask(files.Save(path, model))
+    is_new = await context.actors.files.ask(
+        files.Save(path, model, may_trust=IS_A_KERNEL not in request.scope)
+    )
     return await _described(context, path, 201 if is_new else 200)
 
 
@@ -135,6 +140,8 @@ async def delete_checkpoint(context: Context, request: Request) -> Response:
 
 @_of_a_file("POST", "trust", otherwise=create)
 async def trust_notebook(context: Context, request: Request) -> Response:
+    if IS_A_KERNEL in request.scope:
+        raise Forbidden("A kernel's files token cannot trust a notebook.")
     await context.actors.files.ask(files.Trust(_path(request)))
     return Response(status_code=201)
 

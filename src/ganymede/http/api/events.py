@@ -7,7 +7,6 @@ from starlette.requests import HTTPConnection
 from wsproto.frame_protocol import CloseReason
 
 from ganymede.actors.kernel.handle import Transition
-from ganymede.http.api.kernels import lifecycle_model
 from ganymede.http.context import Context
 from ganymede.http.routing import Routes
 from ganymede.http.transport.websocket import TEXT, WebSocket, accept
@@ -35,7 +34,7 @@ async def subscribe(context: Context, request: HTTPConnection) -> None:
             socket.tasks.start_soon(
                 _forward, context, socket, RESTORE_SCHEMA, paths, lambda path: {"path": path}
             )
-            await _forward(context, socket, LIFECYCLE_SCHEMA, transitions, _transition_model)
+            await _forward(context, socket, LIFECYCLE_SCHEMA, transitions, Transition.to_json)
 
 
 async def _forward(
@@ -51,15 +50,3 @@ async def _forward(
 async def _close_at_stop(context: Context, socket: WebSocket) -> None:
     await context.stopping.wait()
     await socket.close(CloseReason.GOING_AWAY, "The server is stopping.")
-
-
-def _transition_model(transition: Transition) -> Json:
-    kernel = transition.kernel
-    return {
-        "kernel_id": kernel.id,
-        "kernel_name": kernel.name,
-        "path": kernel.notebook,
-        "previous_state": transition.previous,
-        "detail": kernel.detail,
-        **lifecycle_model(kernel),
-    }

@@ -22,18 +22,8 @@ def kernel_model(kernel: KernelSnapshot) -> Json:
         "last_activity": timestamp(kernel.last_activity),
         "execution_state": kernel.state.on_the_wire,
         "connections": kernel.connections,
-        "lifecycle": lifecycle_model(kernel),
+        "lifecycle": kernel.lifecycle_json(),
         "capabilities": kernel.capabilities,
-    }
-
-
-def lifecycle_model(kernel: KernelSnapshot) -> Json:
-    return {
-        "state": kernel.state,
-        "reason": kernel.reason,
-        "run": kernel.run,
-        "crashes": kernel.tally.crashes,
-        "losses": kernel.tally.losses,
     }
 
 

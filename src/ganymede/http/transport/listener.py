@@ -11,7 +11,6 @@ It departs from `hypercorn.trio.serve` for these reasons, each of which has a te
 """
 
 import contextlib
-import errno
 import logging
 import socket
 from collections.abc import Awaitable, Callable
@@ -28,13 +27,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ganymede.actors.runtime import memory
 from ganymede.actors.runtime.spawn import contain
-from ganymede.config import USUAL_PORTS, Config, ConfigError
 from ganymede.http.transport import sigpipe
+from ganymede.http.transport.port import Port
 from ganymede.http.transport.strangers import Strangers, descriptor_limit
 
 logger = logging.getLogger(__name__)
 
-BACKLOG = 1024
 STOP_GRACE_SECS = 0.5
 UNREAD_BODY_SECS = 1.0
 KEEP_ALIVE_SECS = 75.0
@@ -53,22 +51,9 @@ VOUCH = "ganymede.vouch"
 """The key, in every scope, of the function that the app calls if the request has the token or a login."""
 
 
-def bind(config: Config) -> socket.socket:
-    family = socket.AF_INET6 if ":" in config.ip else socket.AF_INET
-    ports = USUAL_PORTS if config.port is None else [config.port]
-    for port in ports:
-        try:
-            return socket.create_server((config.ip, port), family=family, backlog=BACKLOG)
-        except OSError as error:
-            if error.errno != errno.EADDRINUSE or port == ports[-1]:
-                raise ConfigError(f"Cannot listen on ip {config.ip}, port {port}: {error.strerror}") from None
-    raise AssertionError("there is always a port to try")
-
-
 class Listener:
-    def __init__(self, bound: socket.socket, app: ASGIApp) -> None:
-        self._socket: socket.socket | None = bound
-        self._address, self._family = bound.getsockname(), bound.family
+    def __init__(self, port: Port, app: ASGIApp) -> None:
+        self._port = port
         self._app = app
         self._config = HypercornConfig()
         self._config.errorlog = logger
@@ -91,19 +76,15 @@ class Listener:
         self._finished.set()
 
     async def accept(self) -> None:
-        """A fault closes the socket. Called again, it binds the same address anew."""
         await self._can_serve.wait()
-        if self._accepts_no_more.is_set():
-            return
-        bound = self._socket or socket.create_server(self._address, family=self._family, backlog=BACKLOG)
-        self._socket = None
-        sigpipe.silence(bound)
-        listener = trio.SocketListener(trio.socket.from_stdlib_socket(bound))
         with trio.CancelScope() as self._accepting:
-            await trio.serve_listeners(self._serve_one, [listener], handler_nursery=self._connections)
+            while not self._accepts_no_more.is_set():
+                stream = await self._port.accept()
+                self._connections.start_soon(self._serve_one, stream)
 
     async def stop(self) -> None:
         self._accepting.cancel()
+        self._port.close()
         self._accepts_no_more.set()
         await self._can_serve.wait()
         await self._context.terminated.set()
@@ -133,6 +114,7 @@ class Listener:
         finally:
             self._streams.remove(stream)
             self._strangers.remove(stream)
+            await trio.aclose_forcefully(stream)
 
 
 class _Connection(TCPServer):

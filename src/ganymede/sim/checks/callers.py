@@ -1,5 +1,6 @@
 """Nobody is left waiting, every kernel comes to rest, and none is culled in use."""
 
+import math
 from collections.abc import Sequence
 
 from ganymede.sim.checks.terms import Settings, Story, require
@@ -13,8 +14,10 @@ def check_no_faults(history: Sequence[Entry]) -> None:
 
 def check_answers(history: Sequence[Entry], settings: Settings) -> None:
     answers = {entry.number: entry for entry in history if entry.saw is Saw.RETURN}
-    settled_at = next(entry.time for entry in history if entry.saw is Saw.SETTLED)
+    settled_at = next((entry.time for entry in history if entry.saw is Saw.SETTLED), math.inf)
     for call in (entry for entry in history if entry.saw is Saw.CALL):
+        if call.number not in answers and history[-1].saw is Saw.KILL:
+            continue
         require(call.number in answers, "Each caller has its answer", call)
         answer = answers[call.number]
         require(answer.time < settled_at or call.time >= settled_at, "Each caller has its answer", call)
@@ -28,12 +31,12 @@ def check_answers(history: Sequence[Entry], settings: Settings) -> None:
 
 def check_settled(story: Story) -> None:
     states = story.all(Saw.STATE)
-    at_rest = [state for state in states if state.time < story.settled.time][-1]
-    is_parked = at_rest.reason == "lost" and story.settings.restart_after_loss == "on_demand"
-    require(
-        at_rest.what in ("idle", "dead") or is_parked, "Once the faults stop, each kernel settles", at_rest
-    )
-    require(states[-1].what == "dead", "No kernel outlives the server", states[-1])
+    if not story.is_cut_short:
+        at_rest = [state for state in states if state.time < story.settled.time][-1]
+        is_parked = at_rest.reason == "lost" and story.waits_for_demand(at_rest.run)
+        is_settled = at_rest.what in ("idle", "dead") or is_parked
+        require(is_settled, "Once the faults stop, each kernel settles", at_rest)
+        require(states[-1].what == "dead", "No kernel outlives the server", states[-1])
     for deleted_at in story.times_asked("delete"):
         for start in story.all(Saw.START):
             require(start.time <= deleted_at, "Delete beats everything", start)

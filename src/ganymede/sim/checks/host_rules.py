@@ -20,13 +20,13 @@ def check_runs(story: Story) -> None:
             is_ready = True
         elif entry.saw is Saw.SEND:
             require(live, "Nothing is sent after stop or ended", entry)
-            require(
-                is_ready or entry.what == "kernel_info_request", "A run gets no work until it is ready", entry
-            )
+            may_be_busy = story.is_inherited and entry.run == 1 and entry.what == "interrupt_request"
+            is_allowed = is_ready or may_be_busy or entry.what == "kernel_info_request"
+            require(is_allowed, "A run gets no work until it is ready", entry)
         elif entry.saw is Saw.STATE and entry.what == "idle":
             answered = any(info.run == entry.run for info in story.all(Saw.INFO))
             require(answered, "A run is ready only once it has itself answered", entry)
-    if live:
+    if live and not story.is_cut_short:
         require(False, "Each start is closed", live)
 
 

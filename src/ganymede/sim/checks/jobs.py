@@ -37,7 +37,7 @@ def check(story: Story) -> None:
             asked_for[execution.cell] >= 0, "A cell runs only as often as it is asked to", execution.began
         )
     for job, end in spans(story):
-        require(end.time < story.settled.time, "Every accepted request ends", job)
+        require(end.time < story.settled.time or story.is_cut_short, "Every accepted request ends", job)
         if job.reason != "restore":
             _check_job(story, job, end, executions)
 

@@ -60,9 +60,7 @@ def _check_all_answered(story: Story, replies: dict[str, Entry]) -> None:
                 require(reply, "Each request is answered", request)
                 require((request.client, request.id) in idles, "Each request gets its idle", request)
                 # Only a request that waits for a cell to be run may wait past the faults.
-                is_parked = (
-                    story.settings.restart_after_loss == "on_demand" and request.what != "execute_request"
-                )
+                is_parked = story.waits_for_demand(1) and request.what != "execute_request"
                 in_time = reply and (reply.time < story.settled.time or is_parked)
                 require(in_time, "Once the faults stop, each request is answered", request)
 

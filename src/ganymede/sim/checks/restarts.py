@@ -18,6 +18,7 @@ class Life:
 
     launched: Entry
     ready_at: float | None = None
+    has_answered: bool = False
     ended_unasked: Entry | None = None
     true_reasons: list[str] = Factory(list)
 
@@ -41,8 +42,11 @@ def _lives(story: Story) -> list[Life]:
     for state in story.all(Saw.STATE):
         if state.run > len(lives):
             lives.append(Life(state))
-        if state.what == "idle" and lives[-1].ready_at is None:
-            lives[-1].ready_at = state.time
+            if story.is_inherited and state.run == 1:
+                lives[0].ready_at = state.time
+                lives[0].true_reasons += ["lost"] if state.what == "restarting" else []
+        if state.what == "idle" and not lives[-1].has_answered:
+            lives[-1].ready_at, lives[-1].has_answered = state.time, True
         elif state.reason in ("lost", "exited"):
             lives[-1].ended_unasked = state
     for ended in story.all(Saw.ENDED):
@@ -118,8 +122,8 @@ def _check_deaths(story: Story, lives: list[Life], restarts: list[float]) -> Non
         else:
             require((end.what == "dead") == (limit == 0), "A loss is survived unless restarts are off", end)
             wait = min(0.125 * 2.0 ** min(len(losses), 10), 30) if losses else 0
-            wait = math.inf if story.settings.restart_after_loss == "on_demand" else wait
-            losses.append(end.time)
+            wait = math.inf if story.waits_for_demand(end.run) else wait
+            losses += [] if end is life.launched else [end.time]  # A kill of the server slows no relaunch.
         if following:
             _check_wait(story, end, following.launched, wait, restarts)
 
@@ -131,7 +135,7 @@ def _check_wait(story: Story, end: Entry, launched: Entry, wait: float, restarts
     done |= {reply.id for reply in story.all(Saw.REPLY) if reply.time < end.time}
     executes = (request for request in story.all(Saw.SUBMIT) if request.what == "execute_request")
     was_held = any(request.time <= end.time and request.id not in done for request in executes)
-    was_held |= any(job.time <= end.time < job_end.time for job, job_end in spans(story))
+    was_held |= any(job.time <= end.time <= job_end.time for job, job_end in spans(story))
     on_demand = launched.time in demands or (was_held and launched.time == end.time)
     require(launched.time == end.time + wait or on_demand, "Only demand ends the wait after a loss", launched)
     asked_meanwhile = any(end.time < time < launched.time for time in story.times_asked("execute_request"))

@@ -1,5 +1,6 @@
 """What the checks are written in."""
 
+import math
 from collections import defaultdict
 from typing import Protocol
 
@@ -11,6 +12,8 @@ class Settings(Protocol):
     def restart_limit(self) -> int: ...
     @property
     def restart_after_loss(self) -> str: ...
+    @property
+    def startup_timeout_secs(self) -> float: ...
     @property
     def shutdown_grace_secs(self) -> float: ...
     @property
@@ -30,7 +33,7 @@ def require(holds: object, rule: str, at: Entry) -> None:
 
 
 class Story:
-    """One kernel's part of a history."""
+    """One kernel's part of one life of the server."""
 
     def __init__(self, entries: list[Entry], of_server: list[Entry], settings: Settings) -> None:
         self.entries = entries
@@ -38,10 +41,21 @@ class Story:
         self._by_kind = defaultdict[Saw, list[Entry]](list)
         for entry in (*entries, *of_server):
             self._by_kind[entry.saw].append(entry)
-        (self.settled,) = self.all(Saw.SETTLED)
+        self.is_cut_short = bool(self.all(Saw.KILL))
+        """By a kill, so what has not happened need not."""
+        (self.settled,) = [Entry(math.inf, Saw.SETTLED)] if self.is_cut_short else self.all(Saw.SETTLED)
 
     def all(self, saw: Saw) -> list[Entry]:
         return self._by_kind[saw]
+
+    def waits_for_demand(self, lost_run: int) -> bool:
+        """A killed server's run does, unless this server had it ready."""
+        was_ready = any((state.run, state.what) == (lost_run, "idle") for state in self.all(Saw.STATE))
+        return self.settings.restart_after_loss == "on_demand" or (self.is_inherited and not was_ready)
+
+    @property
+    def is_inherited(self) -> bool:
+        return self.all(Saw.STATE)[0].what != "starting"
 
     def times_asked(self, *whats: str) -> list[float]:
         """By a caller, or by a client's own message."""

@@ -23,6 +23,8 @@ class ScriptedHost:
         self.inbox = PythonInbox()
         self.is_healed = False
         self.runs: dict[str, ScriptedRun] = {}
+        self.adopted: set[str] = set()
+        """The ids of runs that are played as if an earlier server had started them."""
 
     def has(self, fault: Fault, random: Random) -> bool:
         return random.random() < self.scenario.fault_rates[fault] and not self.is_healed
@@ -39,7 +41,7 @@ class ScriptedHost:
     def start(self, kernel_id: str, launch_json: bytes) -> int:
         run = ScriptedRun(self, kernel_id, json.loads(launch_json)["run_id"])
         self.history.note(Saw.START, kernel_id, run=run.number)
-        if run.has(Fault.REFUSED_START):
+        if not run.is_adopted and run.has(Fault.REFUSED_START):
             self.history.note(Saw.REFUSE, kernel_id, run=run.number)
             return 1
         self.runs[kernel_id] = run
@@ -75,6 +77,7 @@ class ScriptedRun:
         self._policy = host.scenario.policy
         self._kernel_id = kernel_id
         self._run_id = run_id
+        self.is_adopted = run_id in host.adopted
         self.number = int(run_id.rpartition(".")[2])
         # Its own dice, so that removing a step while shrinking changes few other things.
         self._random = Random(f"{host.scenario.seed} {run_id}")
@@ -134,7 +137,9 @@ class ScriptedRun:
 
     async def _start_up(self) -> None:
         deadline = self._policy.startup_timeout_secs - TICK  # The launch began a tick before start.
-        if self.has(Fault.SILENT_START):
+        if self.is_adopted:  # It may still be busy, for longer than any launch may take.
+            await self._pause(self._random.choice((0, 0.5, 2, 100)))
+        elif self.has(Fault.SILENT_START):
             await trio.sleep_forever()
         if self.has(Fault.SLOW_START):
             await self._pause(around(self._random, self._random.choice((deadline, deadline / 2 + TICK / 2))))
@@ -192,6 +197,8 @@ class ScriptedRun:
                 self._note(Saw.FINISH, id=header["msg_id"], what=status)
             elif header["msg_type"] == "kernel_info_request":
                 self._note(Saw.INFO)
+            if header["msg_type"] == "shutdown_request":
+                self._note(Saw.FAREWELL)
             for _ in range(2 if self.has(Fault.DOUBLED_MESSAGES) else 1):
                 reply = {"status": status, "execution_count": self._count} | cause
                 self._say(request, channel, header["msg_type"].replace("request", "reply"), reply)

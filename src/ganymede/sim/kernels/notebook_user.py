@@ -1,7 +1,6 @@
 """Someone who runs cells through the server's execute queue, and restores them."""
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import trio
@@ -19,11 +18,11 @@ from ganymede.sim.kernels.client import THINK_SECS
 class NotebookUser:
     """Each cell is new, and its source ends in its id, so that the app's record shows which one ran."""
 
-    def __init__(self, actors: Actors, history: History) -> None:
+    def __init__(self, actors: Actors, history: History, numbers: Iterator[int]) -> None:
         self._rooms = actors.rooms
         self._ask = actors.execution.ask
         self._history = history
-        self._numbers = itertools.count(1)
+        self._numbers = numbers
         self._open: dict[str, Lease] = {}
 
     async def run_cells(self, kernel: KernelHandle, path: str, kinds: Sequence[str]) -> None:

@@ -37,6 +37,10 @@ class Act(Enum):
     LOSE_PAGE = auto()
     TEST_END = auto()
     STOP_SERVER = auto()
+    KILL_SERVER = auto()
+    FREEZE = auto()
+    SUSPEND = auto()
+    RESUME = auto()
 
 
 class Fault(Enum):
@@ -57,8 +61,9 @@ _WEIGHTS = {
     Act.INTERRUPT: 4, Act.RESTART: 4, Act.DELETE: 1.5, Act.CHANGE_KERNEL: 0.5, Act.ASK_RESTART: 1,
     Act.ASK_SHUTDOWN: 0.5, Act.ASK_INTERRUPT: 1, Act.LOSE: 8, Act.CRASH: 8, Act.LOSE_PAGE: 2, Act.TEST_END: 1,
     Act.RUN_CELLS: 9, Act.CANCEL: 1, Act.RESTORE: 5,
+    Act.KILL_SERVER: 3, Act.FREEZE: 4, Act.SUSPEND: 3, Act.RESUME: 8,
 }  # fmt: skip
-_ALWAYS = (Act.OPEN, Act.EXECUTE)
+_ALWAYS = (Act.OPEN, Act.EXECUTE, Act.RESUME)
 _CELLS = ("quick", "quick", "quick", "slow", "endless", "input", "flood", "fail")
 
 

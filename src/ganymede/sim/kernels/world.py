@@ -2,40 +2,45 @@
 
 import itertools
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from random import Random
 from typing import assert_never
 
 import trio
 
+from ganymede.actors import system
 from ganymede.actors.kernel.handle import KernelHandle, Place, Transition
 from ganymede.actors.kernel.lifecycle import Event, Phase, State
 from ganymede.actors.kernel.services import Location
 from ganymede.actors.runtime.broadcast import Broadcast
 from ganymede.actors.sessions.handle import ChangeSession, Session
-from ganymede.actors.system import start_actors, stop_actors
-from ganymede.backends.chain import KernelChain
 from ganymede.errors import Refusal
 from ganymede.notebooks import ipynb
 from ganymede.notebooks.encoding import Encoder
 from ganymede.protocol.message import Author
 from ganymede.sim import playing
+from ganymede.sim.determinism import FreezableClock
 from ganymede.sim.history import History, Saw
 from ganymede.sim.kernels.client import ScriptedClient
 from ganymede.sim.kernels.host import ScriptedHost
 from ganymede.sim.kernels.notebook_user import NotebookUser
 from ganymede.sim.kernels.scenario import NOTEBOOKS, TICK, Act, Fault, Scenario, Step, around
+from ganymede.sim.kernels.survivors import WithSurvivors
 from ganymede.sim.machine import ROOT, Machine, Process
 from ganymede.sim.playing import Outcome
 
 SETTLE_SECS = 2000.0
+FREEZES_SECS = (1, 64, 4096)
 
 _CLIENT_NAMES = ("alpha", "beta", "gamma")
 
 
 def play(scenario: Scenario) -> Outcome:
-    return playing.play(scenario.seed, lambda *given: World(scenario, *given).play(), logging.WARNING)
+    clock = FreezableClock()
+    return playing.play(
+        scenario.seed, lambda outcome, _: World(scenario, outcome, clock).play(), logging.WARNING, clock
+    )
 
 
 def edge_name(phase: Phase, event: Event) -> str:
@@ -43,43 +48,74 @@ def edge_name(phase: Phase, event: Event) -> str:
 
 
 class World:
-    def __init__(self, scenario: Scenario, outcome: Outcome, nursery: trio.Nursery) -> None:
+    def __init__(self, scenario: Scenario, outcome: Outcome, clock: FreezableClock) -> None:
         self._scenario = scenario
-        self._history = outcome.history
-        self._nursery = nursery
+        self._history, self._reached = outcome.history, outcome.reached
+        self._history.now = lambda: clock.wall
+        self._clock = clock
         self._disk_dice = Random(f"{scenario.seed} disk")
         self._machine = Machine()
         for notebook in range(NOTEBOOKS):
             self._machine.add(f"{ROOT}/{notebook}.ipynb", Encoder().file_bytes(ipynb.empty()))
-        self._ids = itertools.count(1)
-        self._host = ScriptedHost(scenario, self._history, nursery)
-        self._registered = KernelChain(self._host.inbox)
-        self._registered.register(b'{"name": "app"}', self._host)
-        kernel_numbers, other_numbers = itertools.count(1), itertools.count(1)
-        self._actors = start_actors(
-            nursery,
+        self._ids, self._kernel_numbers, self._other_numbers = (itertools.count(1) for _ in range(3))
+        self._cell_numbers = itertools.count(1)
+
+    async def play(self) -> None:
+        steps = iter(self._scenario.steps)
+        while await self._live(steps):
+            self._history.is_muted = False
+        left = Process(self._machine, "last", "/state").storage("last").store.holdings.take_over()
+        if ids := [its_id for held in left.values() for its_id in held]:
+            self._history.note(Saw.LEFT, what=" ".join(ids))
+        self._machine.close()
+
+    async def _live(self, steps: Iterator[Step]) -> bool:
+        """One life of the app and its server. Returns whether it was killed."""
+        process = Process(self._machine, "server", "/state")
+        with process.scope:
+            async with trio.open_nursery() as self._nursery:
+                await self._start(process)
+                for step in steps:
+                    if step.pause:
+                        await trio.sleep(step.pause)
+                    if step.act is Act.KILL_SERVER:
+                        self._history.note(Saw.KILL)
+                        break
+                    await self._take(step)
+                else:
+                    await self._settle_and_stop()
+                self._history.is_muted = self._history[-1].saw is Saw.KILL
+                process.scope.cancel()
+        return self._history.is_muted
+
+    async def _start(self, process: Process) -> None:
+        self._host = ScriptedHost(self._scenario, self._history, self._nursery)
+        self._registered = WithSurvivors(self._host)
+        author = Author(lambda: f"s{next(self._other_numbers)}", trio.current_time)
+        self._actors = system.start_actors(
+            self._nursery,
             self._registered,
-            Process(self._machine, "server", "/state").storage("server"),
-            Author(lambda: f"s{next(other_numbers)}", trio.current_time),
-            scenario.policy,
+            storage := process.storage(author.new_id()),
+            author,
+            self._scenario.policy,
             can_share=False,
-            new_kernel_id=lambda: f"k{next(kernel_numbers)}",
+            new_kernel_id=lambda: f"k{next(self._kernel_numbers)}",
             locate=self._locate,
-            on_edge=lambda phase, event: outcome.reached.add(edge_name(phase, event)),
-            backlog_limit=scenario.backlog_limit,
+            on_edge=lambda phase, event: self._reached.add(edge_name(phase, event)),
+            backlog_limit=self._scenario.backlog_limit,
             transitions=_NotedTransitions(self._history),
         )
-        self._user = NotebookUser(self._actors, self._history)
+        self._user = NotebookUser(self._actors, self._history, self._cell_numbers)
         self._sessions = self._actors.sessions
         self._open: dict[int, Session] = {}
         self._clients: dict[tuple[str, str], ScriptedClient] = {}
+        await system.take_over(self._actors, storage)
+        for session in await self._sessions.list():
+            self._note_session(Saw.INHERITED, session)
 
-    async def play(self) -> None:
-        for step in self._scenario.steps:
-            if step.pause:
-                await trio.sleep(step.pause)
-            await self._take(step)
+    async def _settle_and_stop(self) -> None:
         await trio.sleep(TICK)
+        await self._resume()
         self._history.note(Saw.HEAL)
         self._host.heal()
         for client in self._clients.values():
@@ -89,12 +125,25 @@ class World:
         self._history.note(Saw.SETTLED)
         self._call("", "stop the server", self._stop_server)
         await trio.sleep(SETTLE_SECS)
-        self._machine.close()
+
+    async def _resume(self) -> None:
+        self._history.note(Saw.RESUME)
+        await system.set_suspended(self._actors, False)
 
     async def _take(self, step: Step) -> None:
         session = self._open.get(step.notebook)
         if step.act is Act.STOP_SERVER:
             self._call("", "stop the server", self._stop_server)
+        elif step.act is Act.FREEZE:
+            self._history.note(Saw.FREEZE)
+            self._clock.wall += FREEZES_SECS[step.client]
+            self._history.note(Saw.THAW)
+        elif step.act is Act.SUSPEND:
+            await system.set_suspended(self._actors, True)
+            self._history.note(Saw.SUSPEND)
+            self._call("", "save all", partial(system.save_all, self._actors))
+        elif step.act is Act.RESUME:
+            await self._resume()
         elif step.act is Act.LOSE_PAGE:
             for kernel_id in list(self._host.runs):
                 self._host.end(kernel_id, "lost")
@@ -136,7 +185,7 @@ class World:
             case Act.DELETE:
                 self._call(kernel.id, "delete", kernel.shut_down)
             case Act.CHANGE_KERNEL:
-                self._call("", "change kernel", partial(self._change_kernel, step.notebook, session))
+                self._call("", "change kernel", partial(self._change_kernel, session))
             case Act.TEST_END:
                 reason = "lost" if step.client else "exited"
                 self._call(
@@ -144,7 +193,15 @@ class World:
                 )
             case Act.LOSE | Act.CRASH:
                 self._host.end(kernel.id, "lost" if step.act is Act.LOSE else "exited")
-            case Act.OPEN | Act.LOSE_PAGE | Act.STOP_SERVER:
+            case (
+                Act.OPEN
+                | Act.LOSE_PAGE
+                | Act.STOP_SERVER
+                | Act.KILL_SERVER
+                | Act.FREEZE
+                | Act.SUSPEND
+                | Act.RESUME
+            ):
                 raise AssertionError("these need no kernel")
             case _:
                 assert_never(step.act)
@@ -172,15 +229,19 @@ class World:
 
     async def _open_session(self, notebook: int) -> None:
         spec = await self._registered.find(None)
-        self._open[notebook] = await self._sessions.open(f"{notebook}.ipynb", "", "notebook", spec)
+        self._note_session(Saw.SESSION, await self._sessions.open(f"{notebook}.ipynb", "", "notebook", spec))
 
-    async def _change_kernel(self, notebook: int, session: Session) -> None:
+    async def _change_kernel(self, session: Session) -> None:
         change = ChangeSession(session.id, kernel=await self._registered.find(None))
-        self._open[notebook] = await self._sessions.change(change)
+        self._note_session(Saw.SESSION, await self._sessions.change(change))
+
+    def _note_session(self, saw: Saw, session: Session) -> None:
+        self._open[int(session.path.removesuffix(".ipynb"))] = session
+        self._history.note(saw, session.kernel.id, id=session.id, what=session.path)
 
     async def _stop_server(self) -> None:
-        await stop_actors(self._actors)
-        self._registered.release()
+        await system.stop_actors(self._actors)
+        self._registered.release_all()
 
     async def _locate(self, place: Place) -> Location:
         is_slow = self._host.has(Fault.SLOW_DISK, self._disk_dice) and self._disk_dice.random() < 0.3

@@ -2,11 +2,11 @@
 
 import math
 
-import trio
 from attrs import Factory, define
 
 from ganymede.actors.kernel.relay.backlog import Backlog, Reader
 from ganymede.actors.kernel.relay.server_messages import ServerMessages
+from ganymede.actors.runtime.stopwatch import Stopwatch
 from ganymede.protocol.message import Message
 
 RETURN_WITHIN_SECS = 600.0
@@ -20,7 +20,8 @@ class Prompt:
 
 
 class Clients:
-    def __init__(self, server_messages: ServerMessages, backlog_limit: int) -> None:
+    def __init__(self, server_messages: ServerMessages, backlog_limit: int, stopwatch: Stopwatch) -> None:
+        self._stopwatch = stopwatch
         self._server_messages = server_messages
         self._backlog_limit = backlog_limit
         self._backlogs: dict[str, Backlog] = {}
@@ -54,7 +55,7 @@ class Clients:
         if not reader.is_current or client not in self._attached:
             return
         del self._attached[client]
-        self.last_left_at = trio.current_time()
+        self.last_left_at = self._stopwatch.now()
         if may_return:
             self._away_until[client] = self.last_left_at + RETURN_WITHIN_SECS
         else:
@@ -63,7 +64,7 @@ class Clients:
         self._offer_prompts()
 
     def forget_overdue(self) -> None:
-        while len(self._away_until) > AWAY_CLIENTS_KEPT or self.next_expiry <= trio.current_time():
+        while len(self._away_until) > AWAY_CLIENTS_KEPT or self._stopwatch.has_reached(self.next_expiry):
             client = next(iter(self._away_until))
             del self._away_until[client], self._backlogs[client]
 

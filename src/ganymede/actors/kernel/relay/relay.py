@@ -8,8 +8,6 @@ import math
 from collections import deque
 from collections.abc import Callable
 
-import trio
-
 from ganymede.actors.kernel.log import KernelLog
 from ganymede.actors.kernel.relay.busy import Busy
 from ganymede.actors.kernel.relay.clients import Clients
@@ -164,8 +162,8 @@ class Relay:
 
     # From the kernel
 
-    def heard_from_kernel(self) -> None:
-        self._heard_at = trio.current_time()
+    def heard_from_kernel(self, now: float) -> None:
+        self._heard_at = now
 
     def deliver(self, message: Message) -> None:
         if message.parent_id in self._book.of_ended_runs.ids:

@@ -1,7 +1,6 @@
 import { api, button, coalesced, count, el, lab, pause } from './lab.js';
 import { logLines } from './log.js';
 import { badges } from './picker.js';
-import { waitsForDemand } from './waiting.js';
 
 const LOOK_AGAIN_MS = 2000;
 
@@ -61,7 +60,7 @@ class Card {
 
   async update({ name, lifecycle, capabilities }, displayName, paths) {
     const { run, crashes, losses } = lifecycle;
-    const state = waitsForDemand(lifecycle) ? 'waiting' : lifecycle.state;
+    const state = lifecycle.waits_for_demand ? 'waiting' : lifecycle.state;
     const declared = Object.fromEntries(Object.entries(capabilities).filter(([, value]) => value));
     this.#facts.replaceChildren(
       el('header', {}, el('strong', {}, displayName ?? name), el('span', { className: `gm-State gm-mod-${state}` }, state.replaceAll('_', ' '))),

@@ -1,14 +1,10 @@
 import { api, lab } from './lab.js';
 
-/** Whether a kernel was lost, and its next run starts only once it is needed. */
-export const waitsForDemand = ({ state, reason }) =>
-  state === 'restarting' && reason === 'lost' && lab.coreutils.PageConfig.getOption('ganymedeRestartAfterLoss') === 'on_demand';
-
 /** Resolves with whether this session's kernel waits. JupyterLab's status bar would call that "Unknown". */
 export async function checkWaiting(context, mayWait) {
   const id = context.session?.kernel?.id;
   const kernel = mayWait && (await api('GET', 'kernels')).find(kernel => kernel.id === id);
-  const isWaiting = Boolean(kernel) && waitsForDemand(kernel.lifecycle);
+  const isWaiting = Boolean(kernel?.lifecycle?.waits_for_demand);
   if (isWaiting !== waiting.has(context)) {
     waiting[isWaiting ? 'add' : 'delete'](context);
     context.statusChanged.emit(context.session?.kernel?.status ?? 'unknown');

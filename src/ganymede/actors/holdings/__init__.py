@@ -1,0 +1,1 @@
+"""What a living server holds that the next must take over if it is killed."""

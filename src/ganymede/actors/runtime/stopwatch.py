@@ -1,0 +1,48 @@
+"""Time for the deadlines that stand still while the app is suspended."""
+
+import math
+
+import trio
+from trio.lowlevel import ParkingLot
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._stopped_at: float | None = None
+        self._stopped_secs = 0.0
+        self._waiting = ParkingLot()
+
+    @property
+    def is_running(self) -> bool:
+        return self._stopped_at is None
+
+    def now(self) -> float:
+        return (trio.current_time() if self._stopped_at is None else self._stopped_at) - self._stopped_secs
+
+    def stop(self) -> None:
+        if self._stopped_at is None:
+            self._stopped_at = trio.current_time()
+
+    def start(self) -> None:
+        if self._stopped_at is not None:
+            self._stopped_secs += trio.current_time() - self._stopped_at
+            self._stopped_at = None
+            self._waiting.unpark_all()
+
+    def by_trio(self, deadline: float) -> float:
+        """When it will be reached on trio's clock, as things stand."""
+        return deadline + self._stopped_secs if self._stopped_at is None else math.inf
+
+    def has_reached(self, deadline: float) -> bool:
+        return self.by_trio(deadline) <= trio.current_time()
+
+    async def wait_until_running(self) -> None:
+        """Yields only if it has to wait."""
+        while not self.is_running:
+            await self._waiting.park()
+
+    async def sleep(self, seconds: float) -> None:
+        deadline = self.now() + seconds
+        while not self.has_reached(deadline):
+            await self.wait_until_running()
+            await trio.sleep_until(self.by_trio(deadline))
