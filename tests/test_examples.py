@@ -8,7 +8,7 @@ import psutil
 import pytest
 from support.client import PATIENCE, Client, answers, content_of, eventually, kind, printed, result
 from support.examples import command_for, quickjs_app, virtual_display, webview_app, webview_program
-from support.notebooks import cells_in, text_of, write_notebook
+from support.notebooks import RoomClient, cells_in, text_of, write_notebook
 
 APPS = {"quickjs": quickjs_app, "javascript": webview_app}
 
@@ -259,3 +259,19 @@ def test_notebooks_are_restored_after_the_web_process_is_killed(tmp_path):
             assert client.restore(kernel_id)["ran"] == ["set", "use"]
             client.run_cells(kernel_id, name, ["ask"])
             assert text_of(cells_in(tmp_path / name)["ask"]) == square
+
+
+def test_the_web_view_app_saves_before_it_is_frozen_and_goes_on_after(tmp_path):
+    path = write_notebook(tmp_path / "a.ipynb", {"a": ""})
+    with webview_app(tmp_path) as (process, url), Client(url) as client:
+        kernel = client.kernel("javascript")
+        kernel.run("const n = 7")
+        RoomClient(client, "a.ipynb").type("a", "typed")
+        process.send_signal(signal.SIGTSTP)
+        try:
+            assert process.stdout.readline() == "Suspended. All is saved.\n"
+            eventually(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED)
+            assert cells_in(path)["a"]["source"] == "typed"
+        finally:
+            process.send_signal(signal.SIGCONT)
+        assert (process.stdout.readline(), result(kernel.run("n"))) == ("Resumed.\n", "7")

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <webkit2/webkit2.h>
 
+#include "background.h"
 #include "kernel_page.h"
 
 /* What is not a JSON object is left for the server to refuse. */
@@ -46,9 +47,25 @@ static void on_web_process_terminated(WebKitWebView *view, WebKitWebProcessTermi
     show_lab(view, server);
 }
 
+static gboolean show_lab_again(void *view) {
+    show_lab(view, g_object_get_data(view, "server"));
+    return G_SOURCE_REMOVE;
+}
+
+/* On the server's thread. */
+static void on_event(void *view, const char *json) {
+    g_autoptr(JsonNode) event = json_from_string(json, NULL);
+    JsonObject *keys = event ? json_node_get_object(event) : NULL;
+    const char *type = keys ? json_object_get_string_member(keys, "type") : "";
+    if (g_str_equal(type, "url")) g_idle_add(show_lab_again, view);
+    if (g_str_equal(type, "warning")) g_message("%s", json_object_get_string_member(keys, "message"));
+}
+
 static void open_window(GanymedeServer *server) {
     g_autoptr(WebKitWebContext) context = webkit_web_context_new_ephemeral();
-    GtkWidget *view = webkit_web_view_new_with_context(context);
+    GtkWidget *view = g_object_ref_sink(webkit_web_view_new_with_context(context));
+    g_object_set_data(G_OBJECT(view), "server", server);
+    ganymede_server_observe(server, view, on_event);
     g_signal_connect(view, "web-process-terminated", G_CALLBACK(on_web_process_terminated), server);
     show_lab(WEBKIT_WEB_VIEW(view), server);
 
@@ -57,6 +74,7 @@ static void open_window(GanymedeServer *server) {
     gtk_window_set_default_size(GTK_WINDOW(window), 1200, 800);
     gtk_container_add(GTK_CONTAINER(window), view);
     g_signal_connect_swapped(window, "destroy", G_CALLBACK(quit), server);
+    background_follow(window, server);
     gtk_widget_show_all(window);
 }
 
@@ -74,10 +92,10 @@ int main(int argc, char **argv) {
     }
     g_unix_signal_add(SIGINT, quit, server);
     g_unix_signal_add(SIGTERM, quit, server);
+    open_window(server);
     puts(ganymede_server_url(server));
     fflush(stdout);
 
-    open_window(server);
     gtk_main();
     return 0;
 }

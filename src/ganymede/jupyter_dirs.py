@@ -19,7 +19,7 @@ def writable_runtime_dir(state_dir: Path) -> Path:
     """Jupyter's own, where other clients look, unless there is no home that can be written."""
     if usual := runtime_dir():
         nearest = next(folder for folder in (usual, *usual.parents) if os.path.exists(folder))
-        if os.access(nearest, os.W_OK):
+        if nearest.is_dir() and os.access(nearest, os.W_OK):
             return usual
     return state_dir / "runtime"
 

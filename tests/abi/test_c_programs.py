@@ -1,4 +1,4 @@
-"""Compiled C hosts, with the library as installed and with it under AddressSanitizer."""
+"""Compiled C hosts, with the library as installed and with it under AddressSanitizer and ThreadSanitizer."""
 
 import os
 import shutil
@@ -12,39 +12,34 @@ from support.programs import BIN, PROJECT, TESTS, build_c, missing, need, run
 PYTHON = f"python3.{sys.version_info.minor}"
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}  # The interpreter is never finalized.
-PROGRAMS = ["smoke.c", "c/stop_amid_deliveries.c", "c/never_waits.c"]
+PROGRAMS = ["smoke.c", "c/stop_amid_deliveries.c", "c/calls_amid_a_stop.c", "c/never_waits.c"]
 
 
-@pytest.fixture(scope="module")
-def libasan():
-    path = run(need("cc"), "-print-file-name=libasan.so").strip()
-    return path if os.path.isabs(path) else missing("libasan")
+def runtime_of(sanitizer):
+    path = run(need("cc"), f"-print-file-name=lib{sanitizer}.so").strip()
+    return path if os.path.isabs(path) else missing(f"lib{sanitizer}")
 
 
-@pytest.fixture(scope="module")
-def sanitized_lib(tmp_path_factory, libasan):
+def build_library(prefix, flags):
     """The lib folder of an environment that is this one, but for the library."""
-    prefix = tmp_path_factory.mktemp("sanitized")
     for folder in ("bin", "lib"):
         (prefix / folder).mkdir()
         (prefix / folder / PYTHON).symlink_to(Path(sys.prefix, folder, PYTHON))
     shutil.copy(Path(sys.prefix, "pyvenv.cfg"), prefix)
     sources = (PROJECT / "src/ganymede/abi/c").glob("*.c")
-    run(
-        "cc",
-        "-g",
-        "-O1",
-        "-Wall",
-        "-Wextra",
-        "-Werror",
-        "-fPIC",
-        "-shared",
-        *SANITIZE,
-        *sources,
-        "-o",
-        prefix / "lib/libganymede.so",
-    )
+    usual = ["-g", "-O1", "-Wall", "-Wextra", "-Werror", "-fPIC", "-shared"]
+    run("cc", *usual, *flags, *sources, "-o", prefix / "lib/libganymede.so")
     return prefix / "lib"
+
+
+@pytest.fixture(scope="module")
+def libasan():
+    return runtime_of("asan")
+
+
+@pytest.fixture(scope="module")
+def sanitized_lib(tmp_path_factory, libasan):
+    return build_library(tmp_path_factory.mktemp("sanitized"), SANITIZE)
 
 
 def linking(folder):
@@ -62,9 +57,18 @@ def test_runs_under_address_sanitizer(source, sanitized_lib, tmp_path):
     assert run(program, env=NO_LEAK_CHECK, cwd=tmp_path) == "ok\n"
 
 
+@pytest.mark.parametrize("source", [source for source in PROGRAMS if "amid" in source])
+def test_runs_under_thread_sanitizer(source, tmp_path):
+    runtime_of("tsan")
+    flags = ["-fsanitize=thread"]
+    program = build_c(source, tmp_path, *flags, libs=linking(build_library(tmp_path, flags)))
+    assert run(program, env={"TSAN_OPTIONS": "halt_on_error=1"}, cwd=tmp_path) == "ok\n"
+
+
 def test_every_clause_holds_under_address_sanitizer(sanitized_lib, libasan):
     env = {"LD_PRELOAD": libasan, "GANYMEDE_TEST_LIBRARY": str(sanitized_lib / "libganymede.so")}
-    clauses = [TESTS / "abi/test_embedding.py", "-q", "-k", "through_c", "-p", "no:cacheprovider"]
+    clauses = [TESTS / "abi/test_embedding.py", TESTS / "abi/test_running_an_app.py"]
+    clauses += ["-q", "-k", "through_c", "-p", "no:cacheprovider"]
     assert " passed" in run(BIN / "pytest", *clauses, env=os.environ | env | NO_LEAK_CHECK)
 
 

@@ -67,7 +67,14 @@ def test_nulls_are_harmless_through_c():
     library.ganymede_server_stop(None)
     library.ganymede_string_free(None)
     library.ganymede_kernel_ended(None, None, None)
+    library.ganymede_kernel_log(None, None, None, None)
     assert library.ganymede_server_url(None) is None
+    assert library.ganymede_server_suspend(None, 1) == library.ganymede_server_resume(None, None) == 1
+    assert (
+        library.ganymede_server_observe(None, None, None)
+        == library.ganymede_kernel_unregister(None, None, None)
+        == 1
+    )
     assert library.ganymede_server_start(b"{", None) is None
     assert library.ganymede_server_start(b"[]", byref(error)) is None
     assert string_at(error) == b"config_json must be a JSON object"
@@ -78,6 +85,8 @@ def test_nulls_are_harmless_through_c():
     for position in range(4):
         assert library.ganymede_kernel_deliver(*arguments[:position], None, *arguments[position + 1 :]) == 1
     assert library.ganymede_kernel_register(handle, b"{}", None, None) != 0
+    assert library.ganymede_kernel_unregister(handle, None, None) != 0
+    library.ganymede_kernel_log(handle, b"id", None, None)
     library.ganymede_server_stop(handle)
 
 

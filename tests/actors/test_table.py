@@ -11,16 +11,28 @@ from ganymede.actors.supervisor.policy import Tally, forgive, judge
 from ganymede.config import Policy
 from ganymede.sim.diagram import regenerate
 
-HAS_RUN = {Phase.LAUNCHING, Phase.PROBING, Phase.IDLE, Phase.BUSY, Phase.RESTARTING, Phase.STOPPING}
+HAS_RUN = {
+    Phase.LAUNCHING,
+    Phase.PROBING,
+    Phase.ADOPTING,
+    Phase.IDLE,
+    Phase.BUSY,
+    Phase.RESTARTING,
+    Phase.STOPPING,
+}
 ASKED_TO_END = {Phase.RESTARTING, Phase.STOPPING}
-READY = {Phase.IDLE, Phase.BUSY}
+READY = {Phase.IDLE, Phase.BUSY, Phase.ADOPTING}  # An adopted run was ready for the server before.
 ALIVE = set(Phase) - {Phase.NEW, Phase.DEAD}  # Mail is read only after START, and until death.
 ENDS = {Event.ENDED_AS_ASKED, Event.ENDED_RELAUNCH, Event.ENDED_GIVE_UP}
 
 CAN_HAPPEN_IN = {
     Event.START: {Phase.NEW},
-    Event.LAUNCHED: {Phase.LAUNCHING},  # A run that has been killed is not listened to.
-    Event.READY: {Phase.PROBING},
+    Event.FOUND_LOST: {Phase.NEW},
+    Event.FOUND_ALIVE: {Phase.NEW},
+    Event.SUSPEND: ALIVE | {Phase.NEW},
+    Event.RESUME: ALIVE,
+    Event.LAUNCHED: {Phase.LAUNCHING, Phase.ADOPTING},  # A run that has been killed is not listened to.
+    Event.READY: {Phase.PROBING, Phase.ADOPTING},
     Event.WORK_BEGAN: {Phase.IDLE},
     Event.WORK_ENDED: {Phase.BUSY},
     Event.SHUTDOWN_ANSWERED: ASKED_TO_END,
@@ -48,7 +60,8 @@ def test_every_pair_is_handled_or_refused_on_purpose():
 def test_every_edge_accounts_for_its_run():
     for phase, edges in TABLE.items():
         for event, edge in edges.items():
-            keeps_run, launches = phase in HAS_RUN and event not in ENDS, Effect.LAUNCH in edge.effects
+            keeps_run = phase in HAS_RUN and event not in ENDS
+            launches = Effect.LAUNCH in edge.effects or Effect.ADOPT in edge.effects
             assert keeps_run + launches == (edge.target in HAS_RUN), (phase, event)
             assert (Effect.BURY in edge.effects) == (edge.target is Phase.DEAD), (phase, event)
             if event in ENDS and phase in READY | ASKED_TO_END:
@@ -58,6 +71,8 @@ def test_every_edge_accounts_for_its_run():
 def successors(policy, phase, tally):
     """As the kernel's actor joins the table and the policy."""
     for event, edge in TABLE[phase].items():
+        if event is Event.FOUND_LOST and not policy.restart_limit:
+            continue
         if event not in (Event.ENDED_RELAUNCH, Event.ENDED_GIVE_UP):
             yield event, edge.target, forgive(tally) if event is Event.RESTART else tally
             continue

@@ -3,6 +3,8 @@
  *   lose, crash   print a line, then end the run      hang      never finish
  *   fail          raise an error                      flood N   print N numbered lines
  *   fail-once     raise an error the first time       lose-once be lost the first time
+ *   add N         add to a total that each run begins at 0
+ *   count FILE    print numbered lines, slowly, until the file exists
  */
 #include <ganymede.h>
 #include <pthread.h>
@@ -17,12 +19,12 @@ typedef struct {
     GanymedeServer *server;
     atomic_int starts, stops, releases;
     atomic_long messages;
-    int count, has_failed, was_lost;
+    int count, has_failed, was_lost, total;
 } Echo;
 
 typedef struct {
     Echo *echo;
-    char id[64], header[1024];
+    char id[64], header[1024], file[512];
     long lines;
     int count;
 } Request;
@@ -66,6 +68,30 @@ static void *flood(void *argument) {
     return NULL;
 }
 
+static void say_result(Request *request, const char *text) {
+    say(request, "iopub", "execute_result", "{\"data\":{\"text/plain\":\"%s\"},\"metadata\":{},\"execution_count\":%d}",
+        text, request->count);
+    finish(request, "\"ok\"");
+}
+
+static void *count(void *argument) {
+    Request *request = argument;
+    char text[32];
+    long line = 0;
+    for (; access(request->file, F_OK) != 0; usleep(100000))
+        if (say(request, "iopub", "stream", "{\"name\":\"stdout\",\"text\":\"%ld\\n\"}", line++) != 0) break;
+    snprintf(text, sizeof text, "%ld lines", line);
+    say_result(request, text);
+    free(request);
+    return NULL;
+}
+
+static void on_a_thread(void *(*work)(void *), Request *request) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, work, memcpy(malloc(sizeof *request), request, sizeof *request));
+    pthread_detach(thread);
+}
+
 static void execute(Request *request, const char *code) {
     Echo *echo = request->echo;
     request->count = ++echo->count;
@@ -77,13 +103,15 @@ static void execute(Request *request, const char *code) {
         say(request, "iopub", "error", "{\"ename\":\"Failed\",\"evalue\":\"\",\"traceback\":[]}");
         finish(request, "\"error\",\"ename\":\"Failed\",\"evalue\":\"\",\"traceback\":[]");
     } else if (sscanf(code, "flood %ld", &request->lines) == 1) {
-        pthread_t thread;
-        pthread_create(&thread, NULL, flood, memcpy(malloc(sizeof *request), request, sizeof *request));
-        pthread_detach(thread);
+        on_a_thread(flood, request);
+    } else if (sscanf(code, "count %511s", request->file) == 1) {
+        on_a_thread(count, request);
+    } else if (sscanf(code, "add %ld", &request->lines) == 1) {
+        char text[32];
+        snprintf(text, sizeof text, "%d", echo->total += request->lines);
+        say_result(request, text);
     } else if (strcmp(code, "hang") != 0) {
-        say(request, "iopub", "execute_result",
-            "{\"data\":{\"text/plain\":\"%s\"},\"metadata\":{},\"execution_count\":%d}", code, request->count);
-        finish(request, "\"ok\"");
+        say_result(request, code);
     }
 }
 
@@ -111,6 +139,7 @@ static void echo_send(void *ctx, const char *kernel_id, const char *channel, con
 static int echo_start(void *ctx, const char *kernel_id, const char *launch_json) {
     (void)kernel_id, (void)launch_json;
     ((Echo *)ctx)->starts++;
+    ((Echo *)ctx)->total = 0;
     return 0;
 }
 

@@ -84,7 +84,7 @@ def an_old_runs_answer_makes_the_new_one_ready(patch):
 
 @bugs.planted("release is called exactly once")
 def release_is_missing(patch):
-    patch.setattr(KernelChain, "release", lambda _: None)
+    patch.setattr(KernelChain, "release_all", lambda _: None)
 
 
 @bugs.planted("Each start is closed only once")

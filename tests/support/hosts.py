@@ -5,7 +5,7 @@ import json
 import os
 import sys
 import threading
-from ctypes import CFUNCTYPE, POINTER, byref, c_char_p, c_int, c_void_p
+from ctypes import CFUNCTYPE, POINTER, byref, c_char_p, c_double, c_int, c_void_p
 
 from support.client import message
 
@@ -105,6 +105,12 @@ def load_library():
     for name, result, arguments in [
         ("server_start", c_void_p, [c_char_p, POINTER(c_void_p)]),
         ("server_url", c_char_p, [c_void_p]),
+        ("version", c_char_p, []),
+        ("server_observe", c_int, [c_void_p, c_void_p, c_void_p]),
+        ("server_suspend", c_int, [c_void_p, c_double]),
+        ("server_resume", c_int, [c_void_p, POINTER(c_void_p)]),
+        ("kernel_unregister", c_int, [c_void_p, c_char_p, POINTER(c_void_p)]),
+        ("kernel_log", None, [c_void_p, c_char_p, c_char_p, c_char_p]),
         ("server_stop", None, [c_void_p]),
         ("string_free", None, [c_void_p]),
         ("kernel_register", c_int, [c_void_p, c_char_p, POINTER(Callbacks), POINTER(c_void_p)]),
@@ -131,7 +137,30 @@ class CServer:
         error = c_void_p()
         self.handle = self.library.ganymede_server_start(_bytes(config), byref(error))
         self._raise(error, failed=not self.handle)
-        self.url = self.library.ganymede_server_url(self.handle).decode()
+
+    @property
+    def url(self):
+        return self.library.ganymede_server_url(self.handle).decode()
+
+    def observe(self, observer):
+        def event(ctx, text):
+            observer(json.loads(text) if ctx == self.CONTEXT else None)
+
+        self._kept.append(pointer := observer and CFUNCTYPE(None, c_void_p, c_char_p)(event))
+        assert self.library.ganymede_server_observe(self.handle, self.CONTEXT, pointer) == 0
+
+    def suspend(self, seconds):
+        return self.library.ganymede_server_suspend(self.handle, seconds) == 0
+
+    def resume(self):
+        self._raise(error := c_void_p(), self.library.ganymede_server_resume(self.handle, byref(error)))
+
+    def unregister(self, name):
+        error = c_void_p()
+        self._raise(error, self.library.ganymede_kernel_unregister(self.handle, _bytes(name), byref(error)))
+
+    def log(self, kernel_id, source, text):
+        self.library.ganymede_kernel_log(self.handle, _bytes(kernel_id), _bytes(source), _bytes(text))
 
     def register(self, spec, host):
         def start(ctx, kernel_id, launch):

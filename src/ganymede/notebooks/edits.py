@@ -123,8 +123,10 @@ class EditApplier:
     def explain_cut_off(self, cells: Cells, once_begun: Iterable[str]) -> None:
         """In each cell that an earlier server began, and that nobody has run since."""
         for cell_id in once_begun:
-            outputs, cell = cells.outputs(cell_id), cells.cell(cell_id) or {}
-            if outputs is not None and cell_id not in self.running and cell.get("execution_count") is None:
+            has_run = (
+                cell_id in self.running or (cells.cell(cell_id) or {}).get("execution_count") is not None
+            )
+            if not has_run and (outputs := cells.outputs(cell_id)) is not None:
                 error = {"ename": "KernelLost", "evalue": _CUT_OFF, "traceback": [f"KernelLost: {_CUT_OFF}"]}
                 outputs.replace_from(len(outputs), [{"output_type": "error"} | error])
 

@@ -256,9 +256,9 @@ def _files(rows: Iterable[Any]) -> list[FileRef]:
 
 
 def _begun_in(db: sqlite3.Connection, log_id: str) -> tuple[str, ...]:
-    (text,) = db.execute("SELECT CAST(begun AS BLOB) FROM logs WHERE id = ?", (log_id,)).fetchone()
+    row = db.execute("SELECT CAST(begun AS BLOB) FROM logs WHERE id = ?", (log_id,)).fetchone()
     with suppress(ValueError, TypeError):  # There are none, or it is damaged.
-        return tuple(map(str, json.loads(text)))
+        return tuple(map(str, json.loads(row[0])))
     return ()
 
 

@@ -52,6 +52,7 @@ class Link:
         self._seen = RecentIds()
         self._is_replaying = False
         self._is_reachable = True
+        self._handshake = trio.CancelScope()
         self._roll_call: tuple[str, list[str]] | None = None
         self._problem: str | None = None
 
@@ -85,6 +86,7 @@ class Link:
             return False
         except BadGateway as refusal:
             self._is_reachable = False
+            self._handshake.cancel()
             self._report(str(refusal))
         else:
             self._is_reachable = True
@@ -95,9 +97,10 @@ class Link:
         while True:
             try:
                 if self._is_reachable:  # A handshake that is cut off fails only when its time is up.
-                    async with self._api.channels(self._remote_id, self._session_id) as socket:
-                        delay = FIRST_RETRY_SECS
-                        await self._converse(socket)
+                    with trio.CancelScope() as self._handshake:
+                        async with self._api.channels(self._remote_id, self._session_id) as socket:
+                            delay, self._handshake = FIRST_RETRY_SECS, trio.CancelScope()
+                            await self._converse(socket)
             except* _DROPS:
                 pass
             if not await self._kernel_exists():

@@ -25,7 +25,8 @@ class Replica:
             return str(self._source)
         cells = read(self._cells)
         return "".join(
-            "".join(output["text"] for output in cell.get("outputs", ())) + cell["source"] for cell in cells
+            "".join(output.get("text", "") for output in cell.get("outputs", ())) + cell["source"]
+            for cell in cells
         )
 
     def shown(self, key: str) -> str:

@@ -38,6 +38,7 @@ class Act(Enum):
     TEST_END = auto()
     STOP_SERVER = auto()
     KILL_SERVER = auto()
+    START_WITHOUT_SESSION = auto()
     FREEZE = auto()
     SUSPEND = auto()
     RESUME = auto()
@@ -61,9 +62,9 @@ _WEIGHTS = {
     Act.INTERRUPT: 4, Act.RESTART: 4, Act.DELETE: 1.5, Act.CHANGE_KERNEL: 0.5, Act.ASK_RESTART: 1,
     Act.ASK_SHUTDOWN: 0.5, Act.ASK_INTERRUPT: 1, Act.LOSE: 8, Act.CRASH: 8, Act.LOSE_PAGE: 2, Act.TEST_END: 1,
     Act.RUN_CELLS: 9, Act.CANCEL: 1, Act.RESTORE: 5,
-    Act.KILL_SERVER: 3, Act.FREEZE: 4, Act.SUSPEND: 3, Act.RESUME: 8,
 }  # fmt: skip
-_ALWAYS = (Act.OPEN, Act.EXECUTE, Act.RESUME)
+_OF_A_PHONE = {Act.KILL_SERVER: 4, Act.FREEZE: 4, Act.SUSPEND: 3, Act.RESUME: 6, Act.START_WITHOUT_SESSION: 1}
+_ALWAYS = (Act.OPEN, Act.EXECUTE)
 _CELLS = ("quick", "quick", "quick", "slow", "endless", "input", "flood", "fail")
 
 
@@ -119,4 +120,8 @@ def scenario_of(seed: int, pinned: Mapping[str, Any]) -> Scenario:
     ]
     if random.random() < 0.25:
         steps.insert(random.randrange(len(steps) // 2, len(steps)), step(Act.STOP_SERVER))
-    return Scenario(seed, policy, random.choice((2**26, 2**26, 2**14)), fault_rates, tuple(steps))
+    backlog_limit = random.choice((2**26, 2**26, 2**14))
+    if random.random() < 0.5:
+        for act in random.choices(list(_OF_A_PHONE), list(_OF_A_PHONE.values()), k=len(steps) // 3):
+            steps.insert(random.randrange(len(steps)), step(act))
+    return Scenario(seed, policy, backlog_limit, fault_rates, tuple(steps))

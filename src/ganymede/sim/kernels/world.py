@@ -5,7 +5,6 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from random import Random
-from typing import assert_never
 
 import trio
 
@@ -144,6 +143,9 @@ class World:
             self._call("", "save all", partial(system.save_all, self._actors))
         elif step.act is Act.RESUME:
             await self._resume()
+        elif step.act is Act.START_WITHOUT_SESSION:
+            start = partial(self._actors.kernels.start, await self._registered.find(None), Place())
+            self._call("", "start a kernel", start)
         elif step.act is Act.LOSE_PAGE:
             for kernel_id in list(self._host.runs):
                 self._host.end(kernel_id, "lost")
@@ -193,18 +195,8 @@ class World:
                 )
             case Act.LOSE | Act.CRASH:
                 self._host.end(kernel.id, "lost" if step.act is Act.LOSE else "exited")
-            case (
-                Act.OPEN
-                | Act.LOSE_PAGE
-                | Act.STOP_SERVER
-                | Act.KILL_SERVER
-                | Act.FREEZE
-                | Act.SUSPEND
-                | Act.RESUME
-            ):
-                raise AssertionError("these need no kernel")
             case _:
-                assert_never(step.act)
+                raise AssertionError(f"{step.act} needs no kernel")
 
     def _client(self, kernel: KernelHandle, name: str) -> ScriptedClient:
         if (kernel.id, name) not in self._clients:
