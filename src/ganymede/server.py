@@ -29,6 +29,7 @@ from ganymede.http.context import Context
 from ganymede.http.transport import sigpipe
 from ganymede.http.transport.listener import Listener
 from ganymede.http.transport.port import Port
+from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Author
 from ganymede.storage.database import SqliteFile
 from ganymede.storage.last_server import LastServer
@@ -88,7 +89,7 @@ async def open_server(
     kernels: Sequence[tuple[bytes, Callbacks]],
     *,
     takes_over: bool,
-    on_new_url: Callable[[str], None],
+    on_new_url: Callable[[str, Json], None],
 ) -> AsyncIterator[Running]:
     """Listens inside the block, with `kernels` registered from the first request. Leaving stops it.
 
@@ -117,10 +118,11 @@ async def open_server(
 
         def follow_port() -> None:
             remember()
-            on_new_url(context.url)
+            on_new_url(context.url, files_tokens.renew())
 
         remember()
         port.on_change = follow_port
+        left = await system.take_over(storage) if takes_over else None
         async with others.running() if others else nullcontext(), trio.open_nursery() as nursery:
             actors = system.start_actors(
                 nursery,
@@ -139,8 +141,8 @@ async def open_server(
             if config.default_kernel and kernels:  # Otherwise the app has yet to register its own.
                 spawn(nursery, "The check of default_kernel", registered.check_default)
             listener = Listener(port, build_app(context, extended))
-            if takes_over:
-                await system.take_over(actors, storage)
+            if left:
+                await system.go_on_with(actors, left)
             spawn(nursery, "The return of memory", memory.give_back, restarts=True)
             spawn(nursery, "The app's inbox", inbox.watch, restarts=True)
             spawn(nursery, "The listener", listener.serve_connections)

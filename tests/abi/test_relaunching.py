@@ -1,13 +1,15 @@
 """A C app that is really frozen, or really killed and launched again."""
 
 import json
+import os
 import shutil
 import socket
 import sys
+from pathlib import Path
 
 import httpx
 import pytest
-from support.client import Client, eventually
+from support.client import Client, eventually, result
 from support.gateways import TOKEN, CuttableLink
 from support.notebooks import RoomClient, cells_in, code_cell, sources_in, write_notebook
 from support.phone import App
@@ -73,6 +75,29 @@ def test_sessions_come_back_after_a_kill_and_launch_when_needed(launch, tmp_path
 
     app.stop()
     assert (sessions(app.launch()), worker.join(app.client).plan()["reason"]) == (set(), "stopped")
+
+
+def test_a_session_follows_a_notebook_that_was_moved_while_no_server_ran(launch, tmp_path):
+    app = launch()
+    worker = Worker(app.client, tmp_path, "echo")
+    worker.do("add 2")
+    app.call("suspend")
+    app.kill()
+    (tmp_path / "sub").mkdir()
+    worker.file.rename(tmp_path / "sub/z.ipynb")
+    worker.client = app.launch()
+    assert [session[1:] for session in sessions(app.client)] == [("sub/z.ipynb", worker.id)]
+    assert (worker.restore()["status"], worker.value("add 0")) == ("ok", "2")
+
+
+def test_a_console_is_restored_after_a_kill_and_a_later_one_of_its_name_is_not(launch):
+    app = launch()
+    kernel = app.client.attach(app.client.open_session("Console 1", "echo", type="console")["kernel"]["id"])
+    kernel.run("add 2")
+    assert relaunch(app).restore(kernel.id)["status"] == "ok"
+    assert result(app.client.attach(kernel.id).run("add 0")) == "2"
+    app.stop()
+    assert app.launch().plan(app.client.open_session("Console 1", "echo")["kernel"]["id"])["steps"] == []
 
 
 def test_a_subprocess_kernel_comes_back_with_its_variables_and_todays_spec(launch, tmp_path):
@@ -153,9 +178,13 @@ def remote_id(client, kernel_id):
 
 def test_a_gateways_kernel_is_adopted_with_its_variables_and_no_orphan_is_left(app, far, tmp_path):
     worker = Worker(app.client, tmp_path)
-    worker.do("log = ['before']")
+    began, may_end = str(tmp_path / "began"), str(tmp_path / "may end")
+    waiting = f"import os\nopen({began!r}, 'w')\nwhile not os.path.exists({may_end!r}): pass"
+    worker.start(worker.add(f"{waiting}\nlog = ['before']"))
+    eventually(lambda: os.path.exists(began))
     kept, orphan = remote_id(app.client, worker.id), remote_id(app.client, app.client.start_ready("python3"))
     worker.client = relaunch(app)
+    Path(may_end).touch()
     worker.do("log.append('after')")
     assert (worker.value("log"), worker.plan()["reason"]) == ("['before', 'after']", None)
     eventually(lambda: not far.has(orphan))
@@ -176,6 +205,9 @@ def test_adoption_waits_for_the_gateway_and_for_a_cell_that_can_be_interrupted(a
     far.link.is_cut = False
     client.json("POST", f"api/kernels/{worker.id}/interrupt")
     assert (worker.value("x"), client.model(worker.id)["lifecycle"]["run"]) == ("7", 1)
+    client.end_run(worker.id, "lost")
+    eventually(lambda: worker.plan()["reason"])
+    assert [step["why"] for step in worker.plan()["left_out"]] == ["cut_off"]
 
 
 @pytest.mark.parametrize(("method", "route"), [("DELETE", ""), ("POST", "/restart")])

@@ -15,6 +15,7 @@ from support.notebooks import RoomClient, cells_in, code_cell, notebook, sources
 from support.restoring import Worker
 
 import ganymede
+from ganymede.actors.notebook_runs import task
 from ganymede.storage.room_file import RoomFile
 
 REFUSED = (CError, ganymede.Refusal)
@@ -87,6 +88,15 @@ def test_suspend_says_if_a_save_is_late_or_fails(client, tmp_path, monkeypatch):
     assert not client.server.suspend(30)
 
 
+def test_suspend_records_a_notebook_run_so_far(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(task, "RECORD_AFTER_SECS", 3600)
+    write_notebook(tmp_path / "a.ipynb", {"a": "shown", "b": "hang"})
+    run_id = client.json("POST", "api/runs", {"path": "a.ipynb", "kernel": "fake"})["id"]
+    eventually(lambda: "hang" in client.host.codes())
+    assert client.server.suspend(30)
+    assert client.json("GET", f"api/runs/{run_id}/notebook")["cells"][0]["outputs"]
+
+
 def test_nothing_is_launched_until_resume_however_the_calls_are_repeated(client):
     client.server.resume()
     for seconds in (0, 30, -1, float("inf"), float("nan")):
@@ -152,6 +162,16 @@ def test_a_defunct_listener_is_bound_again(client, stack, monkeypatch, tmp_path,
 
     eventually(answers)
     assert (result(kernel.run("1")), client.server.url, events(client, "warning")) == ("1", url, [])
+
+
+def test_resume_returns_though_the_app_has_no_descriptor_to_spare(client, monkeypatch):
+    def fail(_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    with monkeypatch.context() as shortage:
+        shortage.setattr(socket.socket, "accept", fail)
+        client.server.resume()
+    assert client.get("api").is_success
 
 
 def take_port(client, stack):
@@ -225,6 +245,16 @@ def test_warnings_go_to_their_own_servers_observer_in_place_of_stderr(start, cap
     )
 
 
+def test_the_first_observer_hears_of_what_went_wrong_as_the_server_started(start, tmp_path):
+    first = start(state_dir=tmp_path / ".state")
+    first.open_session("a.ipynb")
+    first.server.suspend(30)
+    first.server.stop()
+    next(tmp_path.rglob("store.sqlite3")).write_bytes(b"damage" * 1000)
+    second = start(state_dir=tmp_path / ".state")
+    assert "store is damaged" in eventually(lambda: second.events)[0]["message"]
+
+
 # Unregister, log and logos
 
 
@@ -282,9 +312,9 @@ def test_a_spec_may_have_logos(client, tmp_path_factory):
 
 
 @pytest.fixture
-def files(start, stack):
+def files(start, stack, tmp_path):
     """A client that has only a kernel's files token."""
-    client = start(lab=True, mcp=True)
+    client = start(lab=True, mcp=True, state_dir=tmp_path / "app/state")
     client.server.register({"name": "fs", "metadata": {"capabilities": {"fs": True}}}, client.host)
     client.start_ready()
     kernel_id = client.start_ready("fs")
@@ -318,6 +348,24 @@ def test_a_files_token_opens_nothing_but_contents(files, tmp_path):
     assert not any(name.startswith("ganymede") for name in login.cookies)
 
 
+def test_a_files_token_cannot_reach_a_state_dir_that_is_under_the_root(files, tmp_path):
+    (secret,) = (path.relative_to(tmp_path) for path in tmp_path.rglob("last-server-*"))
+    (tmp_path / "link").symlink_to(secret.parent)
+    tries = [
+        ("GET", secret, None),
+        ("GET", f"link/{secret.name}", None),
+        ("PUT", "app/state/new", {"type": "directory"}),
+        ("POST", "", {"copy_from": str(secret)}),
+        ("POST", "", {"copy_from": "app"}),
+        ("PATCH", "app", {"path": "mine"}),
+        ("DELETE", "app", None),
+    ]
+    for method, path, body in tries:
+        assert "own files" in files.json(method, f"api/contents/{path}", body, status=403)["message"]
+    files.json("POST", "api/contents/app", {"type": "file"})
+    files.owner.json("GET", f"api/contents/{secret}")
+
+
 def test_a_files_token_cannot_make_a_page_run_its_script(files):
     output = {"output_type": "display_data", "data": {"text/html": "<script></script>"}, "metadata": {}}
     content = notebook([code_cell("a", "", outputs=[output], metadata={"trusted": True})])
@@ -329,6 +377,14 @@ def test_a_files_token_cannot_make_a_page_run_its_script(files):
     assert not is_trusted_once_saved_by(files)
     assert files.post("api/contents/a.ipynb/trust").status_code == 403
     assert is_trusted_once_saved_by(files.owner)
+
+
+def test_a_files_token_ends_when_another_program_takes_its_port(files, stack):
+    take_port(files.owner, stack)
+    files.owner.server.resume()
+    new = eventually(lambda: events(files.owner, "url"))[0]["files"][files.kernel_id]
+    answers = [httpx.get(new["url"], params={"token": token}) for token in (files.token, new["token"])]
+    assert [answer.status_code for answer in answers] == [403, 200]
 
 
 @pytest.mark.parametrize("end", ["lost", "restart", "delete"])

@@ -9,6 +9,7 @@ from support.stage import staged, wait
 from ganymede.actors import system
 from ganymede.actors.runtime.clock import AwakeClock
 from ganymede.actors.runtime.stopwatch import Stopwatch
+from ganymede.sim.machine import ROOT
 
 
 def wait_out(seconds, frozen_at=math.inf, frozen_for=0, lateness=0.001):
@@ -44,9 +45,9 @@ async def test_a_sleep_on_a_stopwatch_waits_for_it(autojump_clock):
     async with trio.open_nursery() as nursery:
         nursery.start_soon(stopwatch.sleep, 10)
         await trio.sleep(4)
-        stopwatch.stop()
+        stopwatch.set_running(False)
         await trio.sleep(100)
-        stopwatch.start()
+        stopwatch.set_running(True)
     assert trio.current_time() - began == 110
 
 
@@ -77,3 +78,15 @@ async def test_a_stop_while_suspended_takes_only_the_grace(autojump_clock):
         began = trio.current_time()
         await system.stop_actors(stage.actors)
         assert trio.current_time() - began == 5
+
+
+async def test_a_suspended_server_does_not_wake_to_look_at_open_files(autojump_clock):
+    async with staged() as stage:
+        stage.machine.add(f"{ROOT}/a.txt", b"")
+        await stage.actors.rooms.lease("text", "a.txt")
+        await system.set_suspended(stage.actors, True)
+        await wait(60)
+        assert trio.lowlevel.current_statistics().seconds_to_next_deadline == math.inf
+        await system.set_suspended(stage.actors, False)
+        await wait(1)
+        assert trio.lowlevel.current_statistics().seconds_to_next_deadline <= 1

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from collections import deque
 from collections.abc import Callable
 from contextvars import ContextVar
 
@@ -11,6 +12,8 @@ from ganymede.protocol.jsontext import Json
 from ganymede.server import Running
 
 logger = logging.getLogger(__name__)
+
+EARLY_WARNINGS_KEPT = 100
 
 OnEvent = Callable[[bytes], object]
 
@@ -23,6 +26,8 @@ class Observer:
         self._on_event: OnEvent | None = None
         self._soon = soon
         self._listening = contextlib.ExitStack()
+        self._early = deque[Json](maxlen=EARLY_WARNINGS_KEPT)
+        """An app cannot observe until the server has started, and may have warned."""
         _observer.set(self)
 
     def set(self, running: Running, on_event: OnEvent | None) -> None:
@@ -30,6 +35,9 @@ class Observer:
         self._listening.close()
         self._on_event = on_event
         if on_event:
+            early, self._early = self._early, deque(maxlen=0)
+            while early:
+                self.tell_soon(early.popleft())
             kernels = running.actors.kernels
             self._listening.enter_context(
                 kernels.transitions.tap(lambda news: self.tell_soon({"type": "lifecycle"} | news.to_json()))
@@ -46,6 +54,10 @@ class Observer:
                 return True
         return False
 
+    def warn(self, message: str) -> bool:
+        self._early.append(event := {"type": "warning", "message": message})
+        return self.tell_soon(event)
+
     def _tell(self, event: Json) -> None:
         if self._on_event:
             # What the app's own callback logs must not come back to it as an event.
@@ -61,7 +73,7 @@ class Observer:
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         observer = _observer.get()
-        if observer and observer.tell_soon({"type": "warning", "message": self.format(record)}):
+        if observer and observer.warn(self.format(record)):
             return
         # With any handler at all, logging no longer writes to stderr by itself.
         if _package.handlers == [self] and not logging.root.handlers and logging.lastResort:

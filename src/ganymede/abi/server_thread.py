@@ -17,6 +17,7 @@ from ganymede.backends.in_app.inbox import Inbox
 from ganymede.backends.in_app.run import Callbacks
 from ganymede.config import Config
 from ganymede.errors import Conflict, Unavailable
+from ganymede.protocol.jsontext import Json
 from ganymede.server import Running, open_server
 
 logger = logging.getLogger(__name__)
@@ -161,9 +162,9 @@ class ServerThread:
         with contextlib.suppress(trio.RunFinishedError):
             self._token.run_sync_soon(running.context.port.look_again)
 
-    def _announce(self, url: str) -> None:
+    def _announce(self, url: str, files: Json) -> None:
         self._on_new_url(url)
-        self._observer.tell_soon({"type": "url", "url": url})
+        self._observer.tell_soon({"type": "url", "url": url, "files": files})
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -17,20 +18,23 @@ from ganymede.actors.kernel.handle import Place
 from ganymede.actors.kernel.services import Location, Services
 from ganymede.actors.notebook_runs import task
 from ganymede.actors.notebook_runs.actor import NotebookRunsActor
-from ganymede.actors.notebook_runs.handle import Drain, InterruptAll, SuspendRuns
+from ganymede.actors.notebook_runs.handle import Drain, InterruptAll, RecordRuns, SuspendRuns
 from ganymede.actors.restore.actor import RestoreActor
 from ganymede.actors.restore.handle import StoreHistories
 from ganymede.actors.rooms import actor as room
-from ganymede.actors.rooms.handle import SaveRooms, StopRooms
+from ganymede.actors.rooms.handle import SaveRooms, StopRooms, SuspendRooms
 from ganymede.actors.rooms.log import COMPACT_AFTER_BYTES
 from ganymede.actors.rooms.registry import Registry
 from ganymede.actors.runtime.spawn import spawn
+from ganymede.actors.sessions import records
 from ganymede.actors.sessions.actor import SessionsActor
 from ganymede.actors.supervisor.actor import Supervisor
 from ganymede.config import Policy
-from ganymede.errors import Refusal
+from ganymede.errors import Fault, Refusal
 from ganymede.protocol.message import Author
 from ganymede.seams import Backend
+from ganymede.storage import file_ids
+from ganymede.storage.holdings import Held
 from ganymede.storage.storage import Storage
 
 SETTLE_SECS = 0.25
@@ -79,16 +83,31 @@ def start_actors(
     )
 
 
-async def take_over(actors: Actors, storage: Storage) -> None:
-    """Brings back the sessions of servers that were killed. Call it before any client is let in."""
-    left = await storage.store_threads.run(storage.store.holdings.take_over)
-    await actors.sessions.inherit(left["session"], left["trace"])
+async def take_over(storage: Storage) -> Held:
+    """What killed servers have left. It comes before the actors, which forget where moved files were."""
+
+    def take() -> Held:
+        left = storage.store.holdings.take_over()
+        whereabouts = partial(file_ids.whereabouts, storage.root, storage.store)
+        for session_id, keys in left["session"].items():
+            with suppress(Refusal):
+                left["session"][session_id] = records.followed(keys, whereabouts)
+        return left
+
+    return await storage.store_threads.run(take)
+
+
+async def go_on_with(actors: Actors, left: Held) -> None:
+    """Call it before any client is let in."""
+    with suppress(Fault):  # It is logged, and must not keep every later server from starting.
+        await actors.sessions.inherit(left["session"], left["trace"])
 
 
 async def set_suspended(actors: Actors, is_suspended: bool) -> None:
     """Stops the clocks and holds back launches, or lets both go on. One call must end before the next."""
     await actors.kernels.set_suspended(is_suspended)
     await actors.notebook_runs.ask(SuspendRuns(is_suspended))
+    await actors.rooms.ask(SuspendRooms(is_suspended))
 
 
 async def save_all(actors: Actors) -> bool:
@@ -106,6 +125,7 @@ async def save_all(actors: Actors) -> bool:
     async with trio.open_nursery() as nursery:
         nursery.start_soon(save, partial(actors.rooms.ask, SaveRooms()))
         nursery.start_soon(save, partial(actors.restore.ask, StoreHistories()))
+        nursery.start_soon(save, partial(actors.notebook_runs.ask, RecordRuns()))
         nursery.start_soon(save, actors.holdings.store)
     return all(outcomes)
 

@@ -9,7 +9,7 @@ from typing import Any
 import trio
 
 from ganymede.actors.handles import Actors
-from ganymede.actors.system import start_actors, stop_actors, take_over
+from ganymede.actors.system import go_on_with, start_actors, stop_actors, take_over
 from ganymede.config import Policy
 from ganymede.errors import Refusal
 from ganymede.protocol.message import Author
@@ -92,13 +92,14 @@ class Server:
         storage, author = process.storage(next(self._ids)), Author(lambda: next(self._ids), trio.current_time)
         with process.scope:
             await trio.lowlevel.checkpoint_if_cancelled()
+            left = await take_over(storage)
             async with trio.open_nursery() as nursery:
                 backend = self._new_backend(nursery)
                 actors = self.actors = start_actors(
                     nursery, backend, storage, author, self._policy, **self._for_actors
                 )
                 with suppress(Refusal, Killed):
-                    await take_over(actors, storage)
+                    await go_on_with(actors, left)
                 await trio.lowlevel.checkpoint_if_cancelled()
                 self._up.set()
                 await stopping.wait()

@@ -57,6 +57,12 @@ def find(root: Root, store: Store, file_id: str) -> FileRef:
     return identify(root, store, api_path(path), file_id)
 
 
+def whereabouts(root: Root, store: Store, path: str) -> str:
+    """Of the file that the store last knew at this path."""
+    known = store.files_like(path, (0, 0, 0))
+    return follow(root, store, known[0]).path if known else path
+
+
 def follow(root: Root, store: Store, file: FileRef, hint: str | None = None) -> FileRef:
     """With the path that it has been moved to, if it has. A file that was replaced has not moved."""
     here = root.stamp_if_there(file.path)

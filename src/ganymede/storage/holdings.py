@@ -12,6 +12,7 @@ from ganymede.protocol.jsontext import Json
 from ganymede.storage.access import Access, checksum
 
 Kind = Literal["session", "trace"]
+Held = dict[Kind, dict[str, Json]]
 Changes = dict[tuple[Kind, str], Json | None]
 
 
@@ -19,9 +20,9 @@ class Holdings:
     def __init__(self, access: Access) -> None:
         self._access = access
 
-    def take_over(self) -> dict[Kind, dict[str, Json]]:
+    def take_over(self) -> Held:
         """All that dead servers held, by kind and id, the oldest first. What is damaged is dropped."""
-        taken: dict[Kind, dict[str, Json]] = {"session": {}, "trace": {}}
+        taken: Held = {"session": {}, "trace": {}}
 
         def take_over(db: sqlite3.Connection) -> None:
             query = "SELECT rowid, owner, kind, id, checksum, CAST(data AS BLOB) FROM holdings ORDER BY rowid"

@@ -107,11 +107,13 @@ GANYMEDE_API const char *ganymede_server_url(const GanymedeServer *server);
  *      "previous_state": ..., "reason": ..., "detail": ..., "run": ..., "crashes": ..., "losses": ...,
  *      "waits_for_demand": ...}
  *     {"type": "notebook", "kernel_id": ID, "previous_path": NOTEBOOK, "path": NOTEBOOK}
- *     {"type": "url", "url": URL}
+ *     {"type": "url", "url": URL, "files": {ID: {"url": URL, "token": TOKEN}, ...}}
  *     {"type": "warning", "message": TEXT}
  *
  * "notebook" says that a kernel's session has been given another path. A NOTEBOOK is relative to
- * root_dir, or null. Warnings no longer go to stderr. Ignore a type or a key that you do not know.
+ * root_dir, or null. A new URL ends the kernels' files tokens, and "files" has those to use now.
+ * Warnings no longer go to stderr, and the first observer also gets the last 100 from before it.
+ * Ignore a type or a key that you do not know.
  *
  * A server has one observer, and NULL removes it. The earlier one is not called once this returns,
  * nor is any once ganymede_server_stop has. Like register, this waits for the server's thread.

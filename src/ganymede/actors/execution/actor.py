@@ -152,7 +152,7 @@ class ExecutionActor:
         return self._executors[kernel.id]
 
     def _retire(self, job: Job) -> None:
-        if job.order.is_batch and isinstance(job.order.notebook, h.ScratchNotebook):
+        if job.order.is_batch and not job.replay and isinstance(job.order.notebook, h.ScratchNotebook):
             del self._jobs[job.id]  # It holds a whole notebook, and its owner has a handle on it.
             return
         self._ended_sizes[job.id] = job.output_bytes + sum(len(cell.source) for cell in job.cells)

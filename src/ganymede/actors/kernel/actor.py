@@ -230,6 +230,8 @@ class KernelActor:
                 self._notice_progress(message)
         if self._own_requests.kernel_info is not None and lifecycle.allows(self._phase, Event.READY):
             if task.transport and task.transport.hears_iopub:
+                if self._phase is Phase.ADOPTING and not self._relay.epoch:  # Nobody has interrupted it.
+                    self._reporter.note_adopted_work_ended()
                 self._fire(Event.READY)
             else:
                 self._alarms.set_after(Alarm.PROBE, PROBE_FOR_IOPUB_SECS)
@@ -429,10 +431,8 @@ class KernelActor:
                 self._alarms.set_after(Alarm.PHASE, self._relaunch_after)
             case Effect.BURY:
                 self._bury()
-            case Effect.PAUSE:
-                self._stopwatch.stop()
-            case Effect.GO_ON:
-                self._stopwatch.start()
+            case Effect.PAUSE | Effect.GO_ON:
+                self._stopwatch.set_running(effect is Effect.GO_ON)
             case _:
                 assert_never(effect)
 

@@ -11,6 +11,7 @@ class Reporter:
         self.recorder = Recorder(spec.language.lower())
         self.recorder.has_notebook = notebook is not None
         self._restore = restore
+        self._has_adopted_work_ended = False
         self._kernel = h.Kernel(kernel_id, spec.name, notebook)
 
     @property
@@ -27,7 +28,13 @@ class Reporter:
             await self._restore.tell(h.KernelMoved(self._kernel, notebook))
         self.work_for(notebook)
 
+    def note_adopted_work_ended(self) -> None:
+        self._has_adopted_work_ended = True
+
     async def report_steps(self) -> None:
+        if self._has_adopted_work_ended:
+            self._has_adopted_work_ended = False
+            await self._restore.tell(h.AdoptedWorkEnded(self._kernel))
         if news := self.recorder.take_news():
             await self._restore.tell(h.Ran(self._kernel, news))
 

@@ -87,5 +87,6 @@ class RunTask:
         except Refusal as refusal:
             raise RunEnded(Ending(f"could not be started: {str(refusal).rstrip('.')}")) from None
         if spec.origin != stand_in.origin:
-            raise RunEnded(Ending(f"could not be started: there is no {stand_in.origin} kernel of its name"))
+            why = f"{spec.name} was {stand_in.origin} and is now {spec.origin}. Choose the kernel again"
+            raise RunEnded(Ending(f"could not be started: {why}"))
         return spec

@@ -75,9 +75,10 @@ class NotebookRunsActor:
             case h.Cancel():
                 answer_later(nursery, mail.answer, partial(self._check_ended, mail.run_id))
             case h.SuspendRuns():
-                stopwatch = self._services.stopwatch
-                stopwatch.stop() if mail.is_suspended else stopwatch.start()
+                self._services.stopwatch.set_running(not mail.is_suspended)
                 mail.answer.give(None)
+            case h.RecordRuns():
+                answer_later(nursery, mail.answer, partial(_record, list(self._unfinished.values())))
             case h.InterruptAll():
                 self._is_stopping = True
                 for unfinished in self._unfinished.values():
@@ -136,6 +137,10 @@ class NotebookRunsActor:
     async def _check_ended(self, run_id: str) -> None:
         if (await self._find(run_id))["status"] in ("queued", "running"):
             raise Conflict("Another process has this run, and only it can cancel it.")
+
+
+async def _record(runs: list[NotebookRun]) -> bool:
+    return all([await run.record() for run in runs])
 
 
 async def _wait_for(runs: list[NotebookRun]) -> None:

@@ -52,6 +52,11 @@ class SuspendRuns(Ask[None]):
 
 
 @mail_class
+class RecordRuns(Ask[bool]):
+    """Answered with whether the ledger has each run as far as it has come."""
+
+
+@mail_class
 class InterruptAll(Ask[None]):
     """And any that is submitted afterwards."""
 
@@ -61,7 +66,9 @@ class Drain(Ask[None]):
     """Answered once all have ended."""
 
 
-ToNotebookRuns = Submit | Find | ListPage | ReadCopy | Cancel | SuspendRuns | InterruptAll | Drain
+ToNotebookRuns = (
+    Submit | Find | ListPage | ReadCopy | Cancel | SuspendRuns | RecordRuns | InterruptAll | Drain
+)
 
 
 @frozen(eq=False)

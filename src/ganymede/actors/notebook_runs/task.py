@@ -51,7 +51,7 @@ class Services:
 
 
 class NotebookRun:
-    """Only its own task writes to it, but for `cut_short`."""
+    """Only its own task writes to it, but for `cut_short` and `record`."""
 
     def __init__(
         self, services: Services, run_id: str, spec: Kernelspec, place: Place, timeout: float
@@ -66,6 +66,8 @@ class NotebookRun:
         self._timeout = timeout
         self._cut_short_as: str | None = None
         self._scope = trio.CancelScope()
+        self._under_way: tuple[RunCopy, KernelHandle] | None = None
+        self._recording = trio.Lock()
 
     def cut_short(self, status: str) -> None:
         self._cut_short_as = self._cut_short_as or status
@@ -108,12 +110,16 @@ class NotebookRun:
             order = Order(notebook, cells, allow_stdin=False, tolerated=tolerated, widgets=notebook.widgets)
             job = self.job = await self._services.execution.ask(RunOrder(kernel, order))
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._record_as_it_goes, notebook, kernel)
+                self._under_way = notebook, kernel
+                nursery.start_soon(self._record_as_it_goes, notebook)
                 with trio.move_on_after(0 if self._cut_short_as else math.inf) as self._scope:
-                    nursery.start_soon(self._time_out, self._scope)
+                    if self._timeout < math.inf:
+                        nursery.start_soon(self._time_out, self._scope)
                     await job.wait()
                 status, error = self._outcome(job.snapshot(), kernel)
                 nursery.cancel_scope.cancel()
+            async with self._recording:  # No earlier copy may land after the last.
+                self._under_way = None
             language_info = kernel.snapshot().language_info
             if not job.snapshot().has_ended:
                 with suppress(NotFound):
@@ -127,23 +133,35 @@ class NotebookRun:
             await in_ledger(self._ledger.end, self.id, status, found, error, copy)
             note_released(len(copy))
         finally:
+            self._under_way = None
             await kernel.shut_down()
 
     async def _time_out(self, scope: trio.CancelScope) -> None:
         await self._services.stopwatch.sleep(self._timeout)
         scope.cancel()
 
-    async def _record_as_it_goes(self, notebook: RunCopy, kernel: KernelHandle) -> None:
+    async def _record_as_it_goes(self, notebook: RunCopy) -> None:
         """So that a kill leaves what had run. A large copy is written less often, as it is written whole."""
         took = 0.0
         while True:
             await notebook.changed.wait()
             await trio.sleep(max(RECORD_AFTER_SECS, took * RESTS_PER_RECORD))
-            began, executed = trio.current_time(), notebook.record(kernel.snapshot().language_info)
-            copy, found = await self._services.storage.work_threads.run(_copy_and_results, executed)
-            with suppress(Refusal):  # The write at the end reports a ledger that stays out of use.
-                await self._services.in_ledger(self._ledger.update, self.id, found, copy)
+            began = trio.current_time()
+            await self.record()  # The write at the end reports a ledger that stays out of use.
             took = trio.current_time() - began
+
+    async def record(self) -> bool:
+        """Puts what has run so far in the ledger. False if that fails."""
+        async with self._recording:
+            if self._under_way:
+                notebook, kernel = self._under_way
+                executed = notebook.record(kernel.snapshot().language_info)
+                copy, found = await self._services.storage.work_threads.run(_copy_and_results, executed)
+                try:
+                    await self._services.in_ledger(self._ledger.update, self.id, found, copy)
+                except Refusal:
+                    return False
+        return True
 
     def _outcome(self, job: JobSnapshot, kernel: KernelHandle) -> tuple[str, Json | None]:
         seen = kernel.snapshot()

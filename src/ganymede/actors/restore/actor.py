@@ -18,8 +18,8 @@ from ganymede.actors.restore.table import Table
 from ganymede.actors.runtime.broadcast import Broadcast
 from ganymede.actors.runtime.mailbox import Mailbox, mail_class
 from ganymede.actors.runtime.spawn import spawn
-from ganymede.errors import Refusal
-from ganymede.notebooks.paths import moved
+from ganymede.errors import NotFound, Refusal
+from ganymede.notebooks.paths import is_notebook, moved
 from ganymede.protocol.message import Author
 from ganymede.storage import file_ids
 from ganymede.storage.access import LogGone
@@ -91,6 +91,10 @@ class RestoreActor:
                 self._on_ran(mail)
             case h.RunOver():
                 self._on_run_over(mail)
+            case h.AdoptedWorkEnded():
+                if history := self._history_of(mail.kernel):
+                    history.end_adopted_work(mail.kernel.id)
+                    self._store_soon(history)
             case h.KernelMoved():
                 self._on_kernel_moved(mail)
             case h.KernelGone():
@@ -269,7 +273,7 @@ class RestoreActor:
         try:
             if await storage.store_threads.run(storage.store.exists):
                 with suppress(Refusal):
-                    file_id = await self._identify(path)
+                    file_id = await self._identify(history, path)
                     stored = await storage.store_threads.run(storage.store.histories.adopt, file_id)
         finally:
             await self._mailbox.tell(_Loaded(history, path, file_id, stored))
@@ -283,14 +287,21 @@ class RestoreActor:
         storage, file_id, problem = self._storage, batch.file_id, None
         try:
             if path and batch.head and not file_id:
-                file_id = await self._identify(path)
+                file_id = await self._identify(history, path)
             await storage.store_threads.run(storage.store.histories.put, batch._replace(file_id=file_id))
         except Refusal as refusal:
             problem = refusal
         finally:
             await self._mailbox.tell(_Stored(history, batch, file_id, problem))
 
-    async def _identify(self, path: str) -> str:
-        """Raises a Refusal if there is no such file, as for a console with a kernel of its own."""
+    async def _identify(self, history: History, path: str) -> str:
+        """A console with a kernel of its own has no file, so it is known by that kernel. Raises a Refusal."""
         storage, spare_id = self._storage, file_ids.new_id(path, self._author.new_id())
-        return (await storage.threads.run(file_ids.identify, storage.root, storage.store, path, spare_id)).id
+        try:
+            return (
+                await storage.threads.run(file_ids.identify, storage.root, storage.store, path, spare_id)
+            ).id
+        except NotFound:
+            if is_notebook(path) or not history.kernel_id:
+                raise
+            return f"console:{history.kernel_id}"

@@ -89,6 +89,13 @@ class RunOver:
 
 
 @mail_class
+class AdoptedWorkEnded:
+    """What its run was doing when the last server was killed has come to its end, unseen."""
+
+    kernel: Kernel
+
+
+@mail_class
 class KernelMoved:
     """Its session has a path, or another one. Its state goes with it."""
 
@@ -147,7 +154,7 @@ class StoreHistories(Ask[bool]):
     """Answered with whether all that came before is in the store, once that has been tried."""
 
 
-Told = Ran | RunOver | KernelMoved | KernelGone | Conclude | MoveHistories
+Told = Ran | RunOver | AdoptedWorkEnded | KernelMoved | KernelGone | Conclude | MoveHistories
 ToRestore = Told | ReadHistory | EndHistory | AdoptRun | StoreHistories
 
 

@@ -28,6 +28,8 @@ class History:
         self.path: str | None = path
         """None once its file is gone."""
         self.file_id: str | None = None
+        self.kernel_id: str | None = None
+        """Of the last kernel to come to it."""
         self.is_loaded = False
         self.is_unstored = False
         self.failures = 0
@@ -107,6 +109,14 @@ class History:
                 for number, step in self._steps.items()
                 if step.losses == head.losses
             }
+
+    def end_adopted_work(self, kernel_id: str) -> None:
+        """How it ended is not known. If it failed, a Restore stops there and says so."""
+        run = self._runs.get(kernel_id, {})
+        for key, ran in run.items():
+            if ran.step.outcome == "cut_off":
+                run[key] = _OnRun(ran.step._replace(outcome="ok"), False)
+                self._put(run[key].step)
 
     def end_run(self, end: h.RunOver, now: float) -> None:
         run = self._runs.pop(end.kernel.id, {})

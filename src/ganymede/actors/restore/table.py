@@ -33,6 +33,7 @@ class Table:
         if not kernel.notebook:
             return None
         history = self.at(kernel.notebook)
+        history.kernel_id = kernel.id
         if not kernel.is_gone:
             self._by_kernel[kernel.id] = kernel, history
         return history

@@ -283,6 +283,13 @@ class RefreshRooms(Ask[None]):
 
 
 @mail_class
+class SuspendRooms(Ask[None]):
+    """Or resume them. While they are suspended, their files are looked at only as they are used."""
+
+    is_suspended: bool
+
+
+@mail_class
 class SaveRooms(Ask[bool]):
     """Answered with whether each room has been saved and stored."""
 
@@ -292,7 +299,9 @@ class StopRooms(Ask[None]):
     pass
 
 
-ToRooms = OpenRoom | FlushRooms | MoveRooms | NoteOverwrite | RefreshRooms | SaveRooms | StopRooms
+ToRooms = (
+    OpenRoom | FlushRooms | MoveRooms | NoteOverwrite | RefreshRooms | SuspendRooms | SaveRooms | StopRooms
+)
 
 
 @frozen(eq=False)

@@ -17,6 +17,7 @@ from ganymede.actors.rooms.actor import RoomActor, Services
 from ganymede.actors.rooms.presence import PresenceRoom
 from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.actors.runtime.spawn import STOPPING, answer_later, spawn
+from ganymede.actors.runtime.stopwatch import Stopwatch
 from ganymede.errors import Conflict, Forbidden, NoSpace, Refusal, Unavailable
 from ganymede.notebooks.formats import Kind
 from ganymede.notebooks.paths import is_under
@@ -66,6 +67,7 @@ class Registry:
         self._presence = PresenceRoom()
         self._rooms: dict[h.Room, None] = {}
         self._recovered = trio.Event()
+        self._stopwatch = Stopwatch()
         self._is_watching = self._is_stopping = False
         self.handle = h.Rooms(self._mailbox, self._presence.handle, can_share)
 
@@ -89,6 +91,9 @@ class Registry:
                 )
             case h.RefreshRooms():
                 self._later(mail, partial(self._refresh, mail.path))
+            case h.SuspendRooms():
+                self._stopwatch.set_running(not mail.is_suspended)
+                mail.answer.give(None)
             case h.SaveRooms():
                 self._later(mail, self._save)
             case h.StopRooms():
@@ -235,6 +240,7 @@ class Registry:
     async def _watch(self) -> None:
         while True:
             await trio.sleep(WATCH_EVERY_SECS)
+            await self._stopwatch.wait_until_running()
             try:
                 rooms = await self._mailbox.ask(_RoomsInUse())
             except Unavailable:

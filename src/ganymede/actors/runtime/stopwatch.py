@@ -5,6 +5,9 @@ import math
 import trio
 from trio.lowlevel import ParkingLot
 
+LONGEST_SLEEP_SECS = 4.0
+"""A freeze is noticed only if it is long beside the sleep that it falls in."""
+
 
 class Stopwatch:
     def __init__(self) -> None:
@@ -19,12 +22,10 @@ class Stopwatch:
     def now(self) -> float:
         return (trio.current_time() if self._stopped_at is None else self._stopped_at) - self._stopped_secs
 
-    def stop(self) -> None:
-        if self._stopped_at is None:
+    def set_running(self, is_running: bool) -> None:
+        if self._stopped_at is None and not is_running:
             self._stopped_at = trio.current_time()
-
-    def start(self) -> None:
-        if self._stopped_at is not None:
+        elif self._stopped_at is not None and is_running:
             self._stopped_secs += trio.current_time() - self._stopped_at
             self._stopped_at = None
             self._waiting.unpark_all()
@@ -45,4 +46,4 @@ class Stopwatch:
         deadline = self.now() + seconds
         while not self.has_reached(deadline):
             await self.wait_until_running()
-            await trio.sleep_until(self.by_trio(deadline))
+            await trio.sleep_until(self.by_trio(min(deadline, self.now() + LONGEST_SLEEP_SECS)))

@@ -1,5 +1,8 @@
 """A session as the store has it, for the next server if this one is killed."""
 
+import posixpath
+from collections.abc import Callable
+
 from attrs import evolve, frozen
 
 from ganymede.actors.sessions.handle import Session
@@ -28,6 +31,13 @@ def write(session: Session) -> Json:
         "env": dict(kernel.env),
         "spec": {key: getattr(spec, key) for key in ("name", "origin", "language", "interrupt_mode")},
     }
+
+
+def followed(keys: Json, whereabouts: Callable[[str], str]) -> Json:
+    """Its notebook may have been moved while no server ran."""
+    old, new = keys["path"], whereabouts(keys["path"])
+    name = posixpath.basename(new) if keys["name"] == posixpath.basename(old) else keys["name"]
+    return keys | {"path": new, "name": name}
 
 
 def read(session_id: str, keys: Json) -> StoredSession:

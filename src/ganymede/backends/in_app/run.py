@@ -43,7 +43,7 @@ class Callbacks(Protocol):
 async def hosted_run(
     host: Callbacks, inbox: Inbox, files_tokens: FilesTokens, launch: Launch
 ) -> AsyncIterator[Run]:
-    with files_tokens.granted(launch.spec) as files:
+    with files_tokens.granted(launch.kernel_id, launch.spec) as files:
         run = HostedRun(host, inbox, launch)
         run.start(files)
         try:

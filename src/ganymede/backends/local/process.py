@@ -121,8 +121,8 @@ class KernelProcess:
         if self.has_spoken or not self.connection.folder:
             return None
         return (
-            f"It never answered on its private sockets. If it can use only TCP, add {self.launch.spec.name}"
-            " to the setting tcp_kernels, which lets other users of this machine read its output"
+            "It never answered, and its log may say why. If that is because it cannot use Unix sockets, add"
+            f" {self.launch.spec.name} to the setting tcp_kernels, which lets other users read its output"
         )
 
     def signal_interrupt(self) -> None:

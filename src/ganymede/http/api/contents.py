@@ -2,6 +2,7 @@
 
 import mimetypes
 from collections.abc import Callable
+from functools import partial
 from pathlib import PurePosixPath
 from urllib.parse import quote
 
@@ -12,6 +13,7 @@ from trio.to_thread import run_sync
 from ganymede.actors.files import handle as files
 from ganymede.errors import BadInput, Forbidden, NotFound
 from ganymede.http.context import Context
+from ganymede.http.private_folders import is_closed_to_kernels
 from ganymede.http.routing import Handler, Routes, json_response, no_content, read_json
 from ganymede.notebooks.paths import api_path, is_notebook
 from ganymede.protocol import jsontext
@@ -25,6 +27,15 @@ IS_A_KERNEL = "ganymede.is_a_kernel"
 
 def _path(request: Request) -> str:
     return api_path(request.path_params.get("path", ""))
+
+
+async def _allowed(context: Context, request: Request, path: str, *, with_all_under_it: bool = False) -> str:
+    is_closed = partial(is_closed_to_kernels, context.config, path, with_all_under_it=with_all_under_it)
+    if IS_A_KERNEL in request.scope and await run_sync(is_closed):
+        raise Forbidden(
+            f"A kernel's files token cannot reach the server's own files, as it would in {path!r}."
+        )
+    return path
 
 
 def _choice(request: Request, name: str, *choices: str) -> str | None:
@@ -43,7 +54,7 @@ def _of_a_file(method: str, suffix: str, otherwise: Handler) -> Callable[[Handle
     def add(handler: Handler) -> Handler:
         @routes.on(method, "/api/contents/{path:path}/" + suffix)
         async def choose(context: Context, request: Request) -> Response:
-            if await _is_file(context, _path(request)):
+            if await _is_file(context, await _allowed(context, request, _path(request))):
                 return await handler(context, request)
             request.path_params["path"] += "/" + suffix.format_map(request.path_params)
             return await otherwise(context, request)
@@ -69,12 +80,13 @@ async def read(context: Context, request: Request) -> Response:
         format=_choice(request, "format", "text", "base64", "json"),
         hash=_choice(request, "hash", "0", "1") == "1",
     )
-    body = await run_sync(jsontext.dump, await context.actors.files.ask(files.Read(_path(request), wanted)))
+    path = await _allowed(context, request, _path(request))
+    body = await run_sync(jsontext.dump, await context.actors.files.ask(files.Read(path, wanted)))
     return Response(body, headers={"cache-control": "no-store"}, media_type="application/json")
 
 
 async def save(context: Context, request: Request) -> Response:
-    path, model = _path(request), await read_json(request)
+    path, model = await _allowed(context, request, _path(request)), await read_json(request)
     if (chunk := jsontext.optional(model, "chunk", int)) is not None:
         return await _described(
             context,
@@ -89,8 +101,9 @@ async def save(context: Context, request: Request) -> Response:
 
 
 async def create(context: Context, request: Request) -> Response:
-    folder, body = _path(request), await read_json(request)
+    folder, body = await _allowed(context, request, _path(request)), await read_json(request)
     if source := api_path(jsontext.optional(body, "copy_from", str) or ""):
+        await _allowed(context, request, source, with_all_under_it=True)
         path = await context.actors.files.ask(files.Copy(source, folder))
     else:
         kind, extension = jsontext.optional(body, "type", str), jsontext.optional(body, "ext", str) or ""
@@ -100,13 +113,16 @@ async def create(context: Context, request: Request) -> Response:
 
 async def rename(context: Context, request: Request) -> Response:
     old, new = _path(request), api_path(jsontext.required(await read_json(request), "path", str))
+    for path in (old, new):
+        await _allowed(context, request, path, with_all_under_it=True)
     if new != old:
         await context.actors.files.ask(files.Rename(old, new))
     return await _described(context, new, 200)
 
 
 async def delete(context: Context, request: Request) -> Response:
-    await context.actors.files.ask(files.Delete(_path(request)))
+    path = await _allowed(context, request, _path(request), with_all_under_it=True)
+    await context.actors.files.ask(files.Delete(path))
     return no_content()
 
 

@@ -60,6 +60,7 @@ class Port:
                     await trio.lowlevel.wait_readable(listening)
             except OSError as error:
                 if error.errno in _SHORTAGES:
+                    self._answer_checks(None)
                     await trio.sleep(RETRY_SECS)
                 elif (failures := failures + 1) % FAILURES_IN_A_ROW == 0:
                     self._let_go()

@@ -91,10 +91,11 @@ class World:
         self._host = ScriptedHost(self._scenario, self._history, self._nursery)
         self._registered = WithSurvivors(self._host)
         author = Author(lambda: f"s{next(self._other_numbers)}", trio.current_time)
+        left = await system.take_over(storage := process.storage(author.new_id()))
         self._actors = system.start_actors(
             self._nursery,
             self._registered,
-            storage := process.storage(author.new_id()),
+            storage,
             author,
             self._scenario.policy,
             can_share=False,
@@ -108,7 +109,7 @@ class World:
         self._sessions = self._actors.sessions
         self._open: dict[int, Session] = {}
         self._clients: dict[tuple[str, str], ScriptedClient] = {}
-        await system.take_over(self._actors, storage)
+        await system.go_on_with(self._actors, left)
         for session in await self._sessions.list():
             self._note_session(Saw.INHERITED, session)
 
