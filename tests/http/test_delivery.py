@@ -249,3 +249,11 @@ def test_a_kernel_that_outruns_the_server_has_its_drops_announced(bare, monkeypa
     counts = [int(count) for count in re.findall(r"(\d+) messages were dropped", printed(seen))]
     assert counts
     assert sum(counts) + sum(m["content"].get("text") == "." for m in seen) == 20_000
+
+
+def test_a_client_that_asks_for_kernel_info_amid_a_cell_is_left_seeing_busy(client):
+    kernel = client.kernel()
+    kernel.execute("hang")
+    kernel.until("execute_input")
+    kernel.until("idle", kernel.send("kernel_info_request", channel="control"))
+    assert kernel.until("busy")[-1]["parent_header"] == {}

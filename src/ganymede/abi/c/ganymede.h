@@ -105,7 +105,7 @@ GANYMEDE_API const char *ganymede_server_url(const GanymedeServer *server);
  *
  *     {"type": "lifecycle", "kernel_id": ID, "kernel_name": NAME, "path": NOTEBOOK, "state": ...,
  *      "previous_state": ..., "reason": ..., "detail": ..., "run": ..., "crashes": ..., "losses": ...,
- *      "waits_for_demand": ...}
+ *      "waits_for_demand": ..., "is_being_adopted": ...}
  *     {"type": "notebook", "kernel_id": ID, "previous_path": NOTEBOOK, "path": NOTEBOOK}
  *     {"type": "url", "url": URL, "files": {ID: {"url": URL, "token": TOKEN}, ...}}
  *     {"type": "warning", "message": TEXT}

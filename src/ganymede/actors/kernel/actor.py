@@ -535,4 +535,5 @@ class KernelActor:
             last_activity=self._last_activity,
             notebook=self._reporter.notebook,
             waits_for_demand=self._phase is Phase.RECOVERING and self._relaunch_after == math.inf,
+            is_being_adopted=self._phase is Phase.ADOPTING,
         )

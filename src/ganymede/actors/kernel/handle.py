@@ -53,6 +53,7 @@ class KernelSnapshot:
     notebook: str | None
     waits_for_demand: bool
     """Its next run is launched only once it is needed."""
+    is_being_adopted: bool
 
     def lifecycle_json(self) -> Json:
         return {
@@ -62,6 +63,7 @@ class KernelSnapshot:
             "crashes": self.tally.crashes,
             "losses": self.tally.losses,
             "waits_for_demand": self.waits_for_demand,
+            "is_being_adopted": self.is_being_adopted,
         }
 
 

@@ -203,6 +203,13 @@ class Relay:
             request.execution_count = count if type(count) is int else None
         self._recorder.note_output(message)
         self._clients.tell_all(message)
+        if message.parent_type == "kernel_info_request" and message.msg_type == "status":
+            self._correct_status(message)
+
+    def _correct_status(self, status: Message) -> None:
+        """Clients ask for kernel_info as they connect, and show the last status whatever it was about."""
+        if self.is_working and self.runs_code and status.read_content().get("execution_state") == "idle":
+            self._clients.tell_all(self._server_messages.status("busy"))
 
     def _note_status(self, status: Message) -> bool:
         """Whether clients should get it. Only the server says starting, restarting and dead."""

@@ -1,4 +1,4 @@
-import { api, lab, pause } from './lab.js';
+import { api, isOutOfReach, lab, pause } from './lab.js';
 import { Queue } from './queue.js';
 import { kernelChecked } from './reconnecting.js';
 import { Room } from './room.js';
@@ -57,7 +57,7 @@ export class ServerExecutor {
 
 /** The link may break just as cells are handed in, and the offline strip says that better than a dialog. */
 function explain(error, room) {
-  if (room && error instanceof lab.services.ServerConnection.NetworkError) room.decline('run');
+  if (room && isOutOfReach(error)) room.decline('run');
   else void lab.apputils.showErrorMessage('The cells could not be run', error);
 }
 

@@ -17,12 +17,20 @@ export const count = (number, one, many = `${one}s`) => `${number} ${number === 
 
 export const pause = milliseconds => new Promise(resolve => setTimeout(resolve, milliseconds));
 
+const SLOW_MS = 3000;
+
+/** Its event `slow` says that a call has long gone unanswered, as it would by a frozen server. */
+export const calls = new EventTarget();
+
+export const isOutOfReach = error => error instanceof lab.services.ServerConnection.NetworkError;
+
 /** Calls the server. Throws an error with `status` if it refuses. */
 export async function api(method, path, body) {
   const { ServerConnection } = lab.services;
   const settings = ServerConnection.makeSettings();
   const init = { method, body: body && JSON.stringify(body) };
-  const response = await ServerConnection.makeRequest(`${settings.baseUrl}api/${path}`, init, settings);
+  const timer = setTimeout(() => calls.dispatchEvent(new Event('slow')), SLOW_MS);
+  const response = await ServerConnection.makeRequest(`${settings.baseUrl}api/${path}`, init, settings).finally(() => clearTimeout(timer));
   const text = await response.text();
   if (response.status >= 400) {
     throw Object.assign(new Error(JSON.parse(text).message), { status: response.status });

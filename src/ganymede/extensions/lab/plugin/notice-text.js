@@ -13,6 +13,12 @@ const HEADLINES = {
   launch_failed: { tone: 'warn', title: 'The kernel could not start.' },
 };
 
+export const ADOPTION_TEXT = {
+  tone: 'info',
+  title: 'Waiting for the kernel.',
+  text: 'It may still be running a cell from before the server was ended, or its gateway may be out of reach. New cells wait for it.',
+};
+
 const WHY_LEFT_OUT = {
   'interrupted': 'was interrupted',
   'cut_off': 'was cut off',

@@ -1,9 +1,9 @@
 import { Banner } from './banner.js';
 import { cellNamer, goToCell, hasCell } from './cell-names.js';
 import { showDifferences } from './differences-dialog.js';
-import { api, button, coalesced, lab } from './lab.js';
+import { api, button, coalesced, isOutOfReach, lab } from './lab.js';
 import { showLog } from './log.js';
-import { lossText, progressText, stopText, successText } from './notice-text.js';
+import { ADOPTION_TEXT, lossText, progressText, stopText, successText } from './notice-text.js';
 import { confirmRestore } from './restore-dialog.js';
 import { Room } from './room.js';
 import { checkWaiting } from './waiting.js';
@@ -22,7 +22,7 @@ export class LossNotice {
   #banner;
   #plan = null;
   #death = null;
-  #isWaiting = false;
+  #lifecycle = {};
   #restoring = null;
   #isAsking = false;
 
@@ -40,9 +40,10 @@ export class LossNotice {
     context.statusChanged.disconnect(panel._onSessionStatusChanged, panel);
     context.kernelChanged.connect((_, { newValue }) => this.#follow(newValue));
     context.connectionStatusChanged.connect(this.#refresh);
-    const hear = (_, { schema_id, path, kernel_id, state }) => {
+    const hear = (_, { schema_id, path, kernel_id, state, previous_state }) => {
       const isOurs = path === panel.context.localPath || path === this.#plan?.path || kernel_id === this.#kernel?.id;
-      if (schema_id.startsWith('urn:ganymede:') && isOurs && !['busy', 'idle'].includes(state)) this.#refresh();
+      const isRoutine = [state, previous_state].every(it => ['busy', 'idle'].includes(it));
+      if (schema_id.startsWith('urn:ganymede:') && isOurs && !isRoutine) this.#refresh();
     };
     events.stream.connect(hear);
     panel.disposed.connect(() => events.stream.disconnect(hear));
@@ -103,7 +104,7 @@ export class LossNotice {
   async #read() {
     if (this.#panel.isDisposed) return;
     const plan = await api('GET', this.#route);
-    this.#isWaiting = await checkWaiting(this.#panel.sessionContext, plan.reason === 'lost');
+    this.#lifecycle = await checkWaiting(this.#panel.sessionContext);
     this.#plan = plan;
     this.#draw();
   }
@@ -131,6 +132,7 @@ export class LossNotice {
   #notice() {
     const plan = this.#plan;
     const last = plan?.last?.is_current && plan.last;
+    if (this.#lifecycle.is_being_adopted) return { ...ADOPTION_TEXT, actions: [button('Interrupt', () => this.#reportingErrors(() => this.#kernel.interrupt()))] };
     if (this.#death) return this.#offer({ steps: [], ...plan, ...this.#death }, this.#death.kernel_id);
     if (plan?.reason) return last && last.status !== 'ok' ? this.#stop(last) : this.#offer(plan, plan.ended_at);
     return last?.status === 'ok' ? this.#success(last) : null;
@@ -142,7 +144,7 @@ export class LossNotice {
   }
 
   #offer(plan, id) {
-    const text = lossText(plan, { hasKernel: Boolean(this.#kernel), isWaiting: this.#isWaiting });
+    const text = lossText(plan, { hasKernel: Boolean(this.#kernel), isWaiting: this.#lifecycle.waits_for_demand });
     const hasLog = text.tone === 'warn';
     const actions = [plan.steps.length && button('Restore…', () => this.restore(), true), hasLog && button('Show Log', () => showLog(plan.kernel_id))];
     return { ...text, id, actions };
@@ -200,7 +202,9 @@ export class LossNotice {
     try {
       await action();
     } catch (error) {
-      await lab.apputils.showErrorMessage('Restore could not go ahead', error);
+      const room = Room.of(this.#panel.context.model);
+      if (room && isOutOfReach(error)) room.decline('run');
+      else await lab.apputils.showErrorMessage('Restore could not go ahead', error);
     }
   }
 }

@@ -1,11 +1,12 @@
 import { Banner } from './banner.js';
-import { api, coalesced, el, lab, pause } from './lab.js';
+import { KernelLinks } from './kernel-links.js';
+import { api, calls, coalesced, el, lab, pause } from './lab.js';
 
 /** A socket that is back sooner than this is not worth moving the document for. */
 const GRACE_MS = 500;
-const LOOK_AGAIN_MS = 2000;
+const LOOK_AGAIN_MS = 1000;
 
-const DECLINED = { save: 'Not saved yet.', run: 'Cells cannot run yet.' };
+const DECLINED = { save: 'Not saved yet.', run: 'Cells cannot run yet.', restart: 'The kernel was not restarted.' };
 
 /** Says that a document's room is out of reach, for as long as it is. */
 export function watchConnection(panel, room) {
@@ -45,19 +46,27 @@ export function watchConnection(panel, room) {
 }
 
 /** Stands in for the dialog "Server Connection Error", which takes the keyboard at each poll that fails. */
-export function markWhileOffline(shell) {
+export function markWhileOffline(app) {
   const title = 'The server cannot be reached. The page keeps trying.';
   const badge = el('span', { className: 'gm-Badge gm-mod-warn', title }, 'Offline');
   const mark = new lab.widgets.Widget({ node: el('div', { id: 'ganymede-offline', role: 'status' }, badge) });
   mark.addClass('gm-OfflineMark');
   mark.hide();
-  shell.add(mark, 'top', { rank: 1000 });
+  app.shell.add(mark, 'top', { rank: 1000 });
   const isBack = () => api('GET', 'sessions').then(() => true, () => false);
-  return coalesced(async () => {
+  const look = coalesced(async () => {
+    const timer = setTimeout(() => mark.show(), LOOK_AGAIN_MS); // A frozen server neither answers nor fails.
+    let wasOut = false;
     while (!(await isBack())) {
+      wasOut = true;
       mark.show();
       await pause(LOOK_AGAIN_MS);
     }
+    clearTimeout(timer);
     mark.hide();
+    await links.mend(wasOut);
   });
+  const links = new KernelLinks(app, look);
+  calls.addEventListener('slow', look);
+  return look;
 }

@@ -88,7 +88,7 @@ export default [
     description: 'Says that the server cannot be reached, with no dialog.',
     autoStart: true,
     provides: lab.application.IConnectionLost,
-    activate: app => markWhileOffline(app.shell),
+    activate: app => markWhileOffline(app),
   },
   {
     id: '@ganymede/lab:picker',

@@ -1,5 +1,7 @@
 import { Banner } from './banner.js';
-import { button } from './lab.js';
+import { button, isOutOfReach } from './lab.js';
+
+const LONGEST_STOP_MS = 10_000;
 
 const checks = new WeakMap();
 
@@ -12,6 +14,7 @@ export function recheckKernel(panel, room, lossNotice) {
   const context = panel.sessionContext;
   // Remembered, because a server that stops ends its kernels before it closes its rooms.
   let name = context.session?.kernel?.name;
+  let forgetting;
 
   async function look() {
     // JupyterLab does not refresh its sessions in a hidden tab.
@@ -36,8 +39,21 @@ export function recheckKernel(panel, room, lossNotice) {
 
   room.addEventListener('up', () => checks.set(context, look().catch(error => console.debug('Ganymede:', error))));
   context.kernelChanged.connect((_, { newValue }) => {
-    if (!newValue) return;
-    name = newValue.name;
-    banner.hide();
+    clearTimeout(forgetting);
+    if (newValue) {
+      name = newValue.name;
+      banner.hide();
+    } else if (!room.isDown) {
+      // If the server stays, it was the person who ended the kernel.
+      forgetting = setTimeout(() => (name = null), LONGEST_STOP_MS);
+    }
   });
+  room.addEventListener('down', () => clearTimeout(forgetting));
+
+  const restart = context.restartKernel.bind(context);
+  context.restartKernel = () =>
+    restart().catch(error => {
+      if (isOutOfReach(error)) room.decline('restart');
+      throw error;
+    });
 }

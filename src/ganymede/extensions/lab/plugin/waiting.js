@@ -1,15 +1,15 @@
 import { api, lab } from './lab.js';
 
-/** Resolves with whether this session's kernel waits. JupyterLab's status bar would call that "Unknown". */
-export async function checkWaiting(context, mayWait) {
+/** Resolves with the lifecycle of this session's kernel. JupyterLab's status bar would call one that waits "Unknown". */
+export async function checkWaiting(context) {
   const id = context.session?.kernel?.id;
-  const kernel = mayWait && (await api('GET', 'kernels')).find(kernel => kernel.id === id);
+  const kernel = id && (await api('GET', 'kernels')).find(kernel => kernel.id === id);
   const isWaiting = Boolean(kernel?.lifecycle?.waits_for_demand);
   if (isWaiting !== waiting.has(context)) {
     waiting[isWaiting ? 'add' : 'delete'](context);
     context.statusChanged.emit(context.session?.kernel?.status ?? 'unknown');
   }
-  return isWaiting;
+  return kernel?.lifecycle ?? {};
 }
 
 const waiting = new WeakSet();
