@@ -131,7 +131,8 @@ static void echo_send(void *ctx, const char *kernel_id, const char *channel, con
     if (suffix) {
         strcpy(suffix, "_reply");
         say(&request, channel, type,
-            "{\"status\":\"ok\",\"protocol_version\":\"5.4\",\"banner\":\"Echo\",\"language_info\":{\"name\":\"echo\"}}");
+            "{\"status\":\"ok\",\"protocol_version\":\"5.4\",\"banner\":\"Echo\",\"history\":[],"
+            "\"language_info\":{\"name\":\"echo\"}}");
     }
     say(&request, "iopub", "status", "{\"execution_state\":\"idle\"}");
 }

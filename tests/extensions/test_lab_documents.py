@@ -62,7 +62,7 @@ def test_typing_from_before_and_after_a_kill_is_there_once(server, stranded, tmp
     expect(window.offline).to_contain_text("This page is offline. What you type is kept in this browser")
     window.page.keyboard.type(" during")
     server.start()
-    expect(window.kernel_gone.or_(window.dialog).first).to_be_visible()
+    expect(window.page.get_by_text("SQLite | Waiting").or_(window.dialog).first).to_be_visible()
     assert window.dialog.all_inner_texts() == []
     expect(window.offline).to_have_count(0)
     window.page.keyboard.type(" after")

@@ -29,7 +29,15 @@ def test_a_kernels_model(client):
         "name": "fake",
         "execution_state": "idle",
         "connections": 0,
-        "lifecycle": {"state": "idle", "reason": None, "run": 1, "crashes": 0, "losses": 0},
+        "lifecycle": {
+            "state": "idle",
+            "reason": None,
+            "run": 1,
+            "crashes": 0,
+            "losses": 0,
+            "waits_for_demand": False,
+            "is_being_adopted": False,
+        },
         "capabilities": {"fs": True},
     }
 

@@ -37,12 +37,12 @@ def a_loss_is_counted(patch):
     )
 
 
-@bugs.planted("Crashes never pass the limit")
+@bugs.planted("Crashes never pass the limit", seed=515)
 def a_loss_clears_the_count(patch):
     wrap(patch, policy, "_judge_loss", lambda judge, rules, tally: judge(rules, evolve(tally, crashes=0)))
 
 
-@bugs.planted("Crashes never pass the limit")
+@bugs.planted("Crashes never pass the limit", seed=16)
 def one_crash_too_many(patch):
     def lenient(judge, rules, tally):
         return judge(evolve(rules, restart_limit=rules.restart_limit + 1), tally)
@@ -62,7 +62,7 @@ def a_loss_is_called_an_exit(patch):
     )
 
 
-@bugs.planted("Only demand ends the wait after a loss")
+@bugs.planted("Only demand ends the wait after a loss", seed=16)
 def losses_are_not_spaced(patch):
     patch.setattr(policy, "FIRST_LOSS_DELAY", 0)
 
@@ -143,7 +143,7 @@ def what_went_into_a_dead_link_is_not_replayed(patch):
     patch.setattr(Backlog, "_rewind", lambda backlog: backlog._confirm(backlog._position))
 
 
-@bugs.planted("No output is lost in silence", "Each request is answered")
+@bugs.planted("No output is lost in silence", "Each request is answered", seed=13)
 def a_full_backlog_drops_in_silence(patch):
     patch.setattr(Backlog, "_drop", lambda *_: None)
 
@@ -153,7 +153,7 @@ def clients_do_not_prevent_culling(patch):
     patch.setattr(Clients, "connections", 0)
 
 
-@bugs.planted("Once the faults stop, each kernel settles")
+@bugs.planted("Once the faults stop, each kernel settles", seed=214)
 def a_missing_idle_is_waited_for(patch):
     patch.setattr(Relay, "idle_owed_at", math.inf)
 

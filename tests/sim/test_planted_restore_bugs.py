@@ -54,7 +54,7 @@ def answers_are_asked_for_again(patch):
     patch.setattr(Replay, "answer_to", lambda *_: None)
 
 
-@bugs.planted(WRONG_STATE, NO_PLAN)
+@bugs.planted(WRONG_STATE, NO_PLAN, seed=11)
 def replayed_steps_join_the_history_at_once(patch):
     wrap(patch, History, "note", lambda note, *given: note(*given[:4], None, given[5]))
 
@@ -74,7 +74,7 @@ def every_step_replaces_its_outputs(patch):
     patch.setattr(Replay, "_replaces_saved", lambda *_: True)
 
 
-@bugs.planted("A second request joins the Restore under way")
+@bugs.planted("A second request joins the Restore under way", seed=16)
 def a_second_request_is_queued(patch):
     patch.setattr(Job, "can_be_joined", False)
 

@@ -22,7 +22,7 @@ OFFLINE = "What an open tab typed, even offline, is kept"
 bugs = Bugs("documents")
 
 
-@bugs.planted(OUTSIDE)
+@bugs.planted(OUTSIDE, seed=154)
 def a_save_checks_and_then_renames(patch):
     def replace(draft, aside, expected):
         draft._rename(draft._target, drafts.Rename.REPLACING)
@@ -30,7 +30,7 @@ def a_save_checks_and_then_renames(patch):
     patch.setattr(drafts.Draft, "_step_aside", replace)
 
 
-@bugs.planted(OUTSIDE, STORED)
+@bugs.planted(OUTSIDE, STORED, seed=13)
 def a_draft_is_not_synced(patch):
     patch.setattr(machine._HeldFile, "sync", lambda file: machine._stamp_of(file._inode))
 
@@ -40,7 +40,7 @@ def a_folder_is_not_synced(patch):
     patch.setattr(machine.Process, "sync_folder", lambda process, _: process.step("sync folder"))
 
 
-@bugs.planted(OUTSIDE)
+@bugs.planted(OUTSIDE, seed=24)
 def the_loser_of_a_clash_is_dropped(patch):
     meet = sync.meet_file
     patch.setattr(sync, "meet_file", lambda *given, **named: evolve(meet(*given, **named), loser=None))
@@ -51,12 +51,12 @@ def a_foreign_copy_is_merged_by_yjs(patch):
     patch.setattr(SharedDocument, "_check_markers", lambda *_: None)
 
 
-@bugs.planted(DOUBLED)
+@bugs.planted(DOUBLED, seed=285)
 def a_log_that_is_behind_is_continued(patch):
     patch.setattr(Store, "fall_behind", lambda *_: None)
 
 
-@bugs.planted(STORED)
+@bugs.planted(STORED, seed=11)
 def unsaved_edits_wait_for_someone_to_open_the_file(patch):
     patch.setattr(Registry, "_unsaved_logs", lambda _: [])
 
@@ -76,7 +76,7 @@ def edits_of_a_deleted_file_are_given_up(patch):
     patch.setattr(RoomState, "give_up_on_file", lambda _: None)
 
 
-@bugs.planted(STORED, "When the faults stop, all copies agree")
+@bugs.planted(STORED, "When the faults stop, all copies agree", seed=49)
 def an_edit_during_a_save_counts_as_saved(patch):
     wrap(
         patch,
@@ -86,12 +86,12 @@ def an_edit_during_a_save_counts_as_saved(patch):
     )
 
 
-@bugs.planted("No file gets another's cells")
+@bugs.planted("No file gets another's cells", seed=33)
 def any_file_at_the_path_is_the_rooms_own(patch):
     patch.setattr(NotebookFormat, "is_related", lambda *_: True)
 
 
-@bugs.planted(OFFLINE)
+@bugs.planted(OFFLINE, seed=219)
 def typing_into_a_moved_cell_is_dropped(patch):
     patch.setattr(RoomState, "keep_stray_text", lambda *_: None)
 

@@ -1,6 +1,7 @@
 """Each request is run at most once, in order, and answered exactly once, truthfully."""
 
 from ganymede.sim.checks.delivery import unbroken_stays
+from ganymede.sim.checks.jobs import spans
 from ganymede.sim.checks.terms import Story, require
 from ganymede.sim.history import Entry, Saw
 
@@ -44,8 +45,15 @@ def _check_replies(story: Story, submitted: dict[str, Entry], sent: dict[str, En
             interrupts += [
                 entry.time for entry in story.all(Saw.BEGIN) + story.all(Saw.CANCEL) if story.all(Saw.CANCEL)
             ]
+            interrupts += [
+                end.time for job, end in spans(story) if job.reason == "restore" and end.what != "ok"
+            ]
             was_interrupted = any(submitted[reply.id].time <= time <= reply.time for time in interrupts)
-            require(was_interrupted, "A held request is aborted only by an interrupt", reply)
+            require(
+                was_interrupted,
+                "A held request is aborted only by an interrupt, or a Restore that stops",
+                reply,
+            )
     return replies
 
 
