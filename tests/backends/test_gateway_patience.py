@@ -46,8 +46,11 @@ async def far(monkeypatch):
 
 
 async def launch(far):
+    async def keep_trace(trace):
+        far.trace = trace
+
     spec = await far.chain.find("python3")
-    return far.chain.launch(Launch("a", "a.1", spec, "/", {}, lambda *_: None, lambda _: trio.sleep(0)))
+    return far.chain.launch(Launch("a", "a.1", spec, "/", {}, lambda *_: None, keep_trace))
 
 
 @pytest.mark.parametrize(("delay", "first_list"), [(3.5, ["python3", "app"]), (40, ["app"])])
@@ -131,3 +134,15 @@ async def test_a_restart_and_a_delete_outlast_a_short_outage(autojump_clock, far
     far.odd_answer, far.requests = lambda line: None, []
     await trio.sleep(600)
     assert far.requests.count("DELETE /api/kernels/k") == 1
+
+
+async def test_the_slow_delete_of_a_kernel_leaves_the_trace_of_its_successor(autojump_clock, far):
+    async with await launch(far):
+        far.chain._behind._kernels["a"].delete()
+        end = trio.current_time() + 20
+        far.odd_answer = lambda line: "DELETE" in line and trio.current_time() < end and httpx.Response(503)
+    async with await launch(far):
+        await trio.sleep(600)
+        assert far.trace["id"] == "k"
+    await far.chain.forget("a")
+    assert far.trace is None

@@ -90,6 +90,8 @@ class GatewayKernels:
             with suppress(NotFound):
                 return await remote.begin_run(seconds)
             remote.delete()
+        if remote:
+            remote.is_replaced = True
         remote = self._kernels[launch.kernel_id] = RemoteKernel(
             self._api, self._author, log, launch.keep_trace
         )

@@ -40,6 +40,8 @@ class RemoteKernel:
         self._is_missing = False
         self._dying_session: str | None = None
         self._link: Link
+        self.is_replaced = False
+        """Another has its place, and so the stored trace is that one's."""
         self.created = Answer[None]()
         self.deleted = trio.Event()
 
@@ -78,7 +80,8 @@ class RemoteKernel:
                     await self._api.fetch_kernel(
                         "DELETE", self._id, REQUEST_SECS, outage_secs=DELETE_FOR_SECS
                     )
-            await self._keep_trace(None)
+            if not self.is_replaced:
+                await self._keep_trace(None)
         except Refusal as refusal:
             self._log(f"It may still be running there. {refusal}")
         finally:
