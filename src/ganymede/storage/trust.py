@@ -11,6 +11,7 @@ import hmac
 import logging
 import secrets
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
@@ -58,6 +59,8 @@ class JupyterNotary:
 
     def __init__(self, state_dir: Path) -> None:
         self._spare = state_dir / "trust/1"
+        self._writing = threading.Lock()
+        """SQLite would have those who wait for it sleep, for longer and longer."""
 
     def is_signed(self, notebook: Json, encoder: Encoder) -> bool:
         for folder in filter(None, (jupyter_dirs.data_dir(), self._spare if self._spare.exists() else None)):
@@ -70,7 +73,9 @@ class JupyterNotary:
         for folder in filter(None, (jupyter_dirs.data_dir(), self._spare)):
             try:
                 with _opened(folder) as (db, secret):
-                    return _add(db, _signature(secret, notebook, encoder))
+                    signature = _signature(secret, notebook, encoder)
+                    with self._writing:
+                        return _add(db, signature)
             except (OSError, sqlite3.Error) as error:
                 if folder == self._spare:
                     logger.warning("Notebooks cannot be trusted: %s", error)

@@ -19,8 +19,8 @@ M = TypeVar("M")
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 def mail_class(kind: type[T]) -> type[T]:
-    """Makes a frozen class of mail. There are many, and slots and equality would add to every start."""
-    return frozen(kind, eq=False, slots=False)
+    """Makes a frozen class of mail. There are many, and slots, equality and repr would add to every start."""
+    return frozen(kind, eq=False, repr=False, slots=False)
 
 
 @mail_class

@@ -1,5 +1,6 @@
 """Connections that have shown no token. They are few and short, so that they cannot crowd others out."""
 
+import math
 import resource
 
 import trio
@@ -18,7 +19,7 @@ class Strangers:
         self._deadlines: dict[trio.SocketStream, float] = {}
         """The earliest first."""
         self._limit = min(MOST_STRANGERS, descriptor_limit() // 4)
-        self._arrived = trio.Event()
+        self._waiting = trio.CancelScope()
 
     def add(self, stream: trio.SocketStream) -> None:
         """Or gives it its time anew."""
@@ -26,10 +27,11 @@ class Strangers:
         if len(self._deadlines) >= self._limit:
             self.close_oldest()
         self._deadlines[stream] = trio.current_time() + PATIENCE_SECS
-        self._arrived.set()
+        self._follow_earliest()
 
     def remove(self, stream: trio.SocketStream) -> None:
         self._deadlines.pop(stream, None)
+        self._follow_earliest()
 
     def close_oldest(self) -> bool:
         if stream := next(iter(self._deadlines), None):
@@ -39,10 +41,15 @@ class Strangers:
 
     async def close_the_overdue(self) -> None:
         while True:
-            if (deadline := next(iter(self._deadlines.values()), None)) is None:
-                self._arrived = trio.Event()
-                await self._arrived.wait()
-            elif deadline > trio.current_time():
-                await trio.sleep_until(deadline)
-            else:
+            with trio.move_on_at(self._earliest) as self._waiting:
+                await trio.sleep_forever()
+            if self._earliest <= trio.current_time():
                 self.close_oldest()
+
+    @property
+    def _earliest(self) -> float:
+        return next(iter(self._deadlines.values()), math.inf)
+
+    def _follow_earliest(self) -> None:
+        """A deadline that is left standing would wake an idle server."""
+        self._waiting.deadline = self._earliest
