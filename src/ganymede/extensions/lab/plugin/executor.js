@@ -1,4 +1,4 @@
-import { api, isOutOfReach, lab, pause } from './lab.js';
+import { api, explainFailureToRun, lab, pause } from './lab.js';
 import { Queue } from './queue.js';
 import { kernelChecked } from './reconnecting.js';
 import { Room } from './room.js';
@@ -48,17 +48,11 @@ export class ServerExecutor {
       this.#lastHandIn = handIn.catch(() => {});
       const finished = Promise.all([ready, handIn])
         .then(([kernel, request]) => request && outcomeOf(request, kernel, options.sessionContext))
-        .catch(error => void explain(error, Room.of(notebook)));
+        .catch(error => void explainFailureToRun('The cells could not be run', error, Room.of(notebook)));
       this.#gathering.set(notebook, { sources, finished });
     }
     return this.#gathering.get(notebook);
   }
-}
-
-/** The link may break just as cells are handed in, and the offline strip says that better than a dialog. */
-function explain(error, room) {
-  if (room && isOutOfReach(error)) room.decline('run');
-  else void lab.apputils.showErrorMessage('The cells could not be run', error);
 }
 
 /** Null if the server was restarted meanwhile and has forgotten the request. A strip says so. */

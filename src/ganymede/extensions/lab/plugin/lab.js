@@ -24,6 +24,12 @@ export const calls = new EventTarget();
 
 export const isOutOfReach = error => error instanceof lab.services.ServerConnection.NetworkError;
 
+/** If the server could not be reached, the document's offline strip says so better than a dialog would. */
+export async function explainFailureToRun(title, error, room) {
+  if (room && isOutOfReach(error)) room.decline('run');
+  else await lab.apputils.showErrorMessage(title, error);
+}
+
 /** Calls the server. Throws an error with `status` if it refuses. */
 export async function api(method, path, body) {
   const { ServerConnection } = lab.services;

@@ -1,7 +1,7 @@
 import { Banner } from './banner.js';
 import { cellNamer, goToCell, hasCell } from './cell-names.js';
 import { showDifferences } from './differences-dialog.js';
-import { api, button, coalesced, isOutOfReach, lab } from './lab.js';
+import { api, button, coalesced, explainFailureToRun, lab } from './lab.js';
 import { showLog } from './log.js';
 import { ADOPTION_TEXT, lossText, progressText, stopText, successText } from './notice-text.js';
 import { confirmRestore } from './restore-dialog.js';
@@ -202,9 +202,7 @@ export class LossNotice {
     try {
       await action();
     } catch (error) {
-      const room = Room.of(this.#panel.context.model);
-      if (room && isOutOfReach(error)) room.decline('run');
-      else await lab.apputils.showErrorMessage('Restore could not go ahead', error);
+      await explainFailureToRun('Restore could not go ahead', error, Room.of(this.#panel.context.model));
     }
   }
 }
