@@ -34,7 +34,7 @@ from ganymede.protocol.message import Author
 from ganymede.storage.database import SqliteFile
 from ganymede.storage.last_server import LastServer
 from ganymede.storage.ledger import Ledger
-from ganymede.storage.moving import follow_move
+from ganymede.storage.moving import first_path, follow_move
 from ganymede.storage.os_disk import OsDisk
 from ganymede.storage.rewrites import Rewrites
 from ganymede.storage.root import Root
@@ -165,7 +165,13 @@ def _storage(config: Config, author: Author, takes_over: bool) -> Iterator[tuple
     last = LastServer(disk, database.folder, takes_over=takes_over)
     with closing(last), closing(store), closing(ledger):
         threads = map(RealThreads, (DISK_THREADS, STORE_THREADS, WORK_THREADS))
-        root = Root(config.root_dir, disk, rewrites, state_dir / "checkpoints/1")
+        root = Root(
+            config.root_dir,
+            disk,
+            rewrites,
+            state_dir / "checkpoints/1",
+            first_path(database, config.root_dir),
+        )
         yield (
             Storage(root, store, JupyterNotary(state_dir), ledger, state_dir, state_dir / "rooms", *threads),
             last,

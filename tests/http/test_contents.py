@@ -17,6 +17,8 @@ from support.client import Client, eventually
 from support.notebooks import RoomClient, code_cell, notebook, write_notebook
 from support.programs import daemon
 
+from ganymede.storage.os_disk import OsDisk
+
 HTML_OUTPUT = {"output_type": "display_data", "data": {"text/html": "<b>é\n</b>"}, "metadata": {}}
 
 
@@ -103,6 +105,21 @@ def test_a_checkpoint_follows_its_file(client, tmp_path):
     assert (tmp_path / "b.txt").read_text() == "one"
     client.json("DELETE", "api/contents/b.txt/checkpoints/checkpoint", status=204)
     client.json("POST", "api/contents/b.txt/checkpoints/checkpoint", status=404)
+
+
+def test_a_read_only_folders_checkpoint_follows_a_root_that_moves_with_its_state(
+    serve, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(OsDisk, "is_writable", lambda _, location: location.name != "fixed")
+    (tmp_path / "old/root/fixed").mkdir(parents=True)
+    (tmp_path / "old/root/fixed/a.txt").write_text("A")
+    client = serve(root_dir=tmp_path / "old/root", state_dir=tmp_path / "old/state")
+    checkpoint = client.json("POST", "api/contents/fixed/a.txt/checkpoints", status=201)
+    client.server.stop()
+    (tmp_path / "old").rename(tmp_path / "new")
+    client = serve(root_dir=tmp_path / "new/root", state_dir=tmp_path / "new/state")
+    assert [path.name for path in (tmp_path / "new/root/fixed").iterdir()] == ["a.txt"]
+    assert client.json("GET", "api/contents/fixed/a.txt/checkpoints") == [checkpoint]
 
 
 def test_a_folder_may_be_called_checkpoints(client, tmp_path):

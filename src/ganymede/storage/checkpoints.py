@@ -76,7 +76,7 @@ def _locate(root: Root, path: str, *, is_for_writing: bool = False) -> Path:
         folder if root.disk.exists(folder) else entry.parent
     ):
         # By the folder's inode, so that it follows a rename and a new folder does not inherit it.
-        name = f"{root.folder}\0{root.disk.stamp(entry.parent).inode}\0{entry.name}"
+        name = f"{root.first_path}\0{root.disk.stamp(entry.parent).inode}\0{entry.name}"
         spare = root.spare_checkpoints / drafts.digest_of(os.fsencode(name))
         if is_for_writing or root.disk.exists(spare):
             return spare

@@ -1,6 +1,7 @@
 """Keeps what is filed by a root's path with that root, when it and state_dir have moved together."""
 
 import logging
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,3 +27,14 @@ def follow_move(database: SqliteFile, ledger: Ledger, state_dir: Path, root: Pat
             workspaces_folder(state_dir, former_key).rename(workspaces_folder(state_dir, key_of(root)))
     with suppress(OSError):  # The store reports a state_dir that it cannot use.
         database.make_folder()
+
+
+def first_path(database: SqliteFile, root: Path) -> Path:
+    """Where the root was first served from. Format 1 is the file first-root-1, beside the store."""
+    record = database.folder / "first-root-1"
+    with suppress(OSError):  # Without it, what is filed by this path only fails to follow a move.
+        if recorded := record.exists() and record.read_bytes():
+            return Path(os.fsdecode(recorded))
+        record.touch(0o600)
+        record.write_bytes(os.fsencode(root))
+    return root

@@ -22,6 +22,8 @@ class Root:
     """Without it, every save replaces its file."""
     spare_checkpoints: Path | None = None
     """Where those of files in read-only folders go."""
+    first_path: Path | None = None
+    """They are filed by this, so that they are still found once the root has moved."""
     tidied: set[Path] = Factory(set)
     """The folders that have been cleared of what earlier servers left in them."""
 
