@@ -1,6 +1,7 @@
 """Samples, and the tables that they are reported in."""
 
 import time
+from collections import defaultdict
 from statistics import median
 
 
@@ -29,6 +30,28 @@ def verdict(value, target):
 
 def table(heading, rows):
     return "\n".join(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *rows))
+
+
+class Comparison:
+    """The same figures from Ganymede and from its peers. `others` are shown, and not compared with."""
+
+    def __init__(self, ours, peer_titles, *others):
+        self._ours, self._titles = ours, peer_titles
+        self.samples = {name: defaultdict(list) for name in (ours, *peer_titles, *others)}
+
+    def share(self, what, of=None):
+        peers = (self.samples[name][of or what] for name in self._titles)
+        return median(self.samples[self._ours][what]) / min(median(samples) for samples in peers if samples)
+
+    def table(self, targets, shares_of=None):
+        """`shares_of` names the peers' figure, for one of ours that is not compared with its like."""
+        rows = []
+        for what, target in targets.items():
+            share = self.share(what, (shares_of or {}).get(what))
+            figures = [spread(own[what]) for own in self.samples.values()]
+            rows.append([what, *figures, figure(share), verdict(share, target)])
+        names = ["Ganymede", *(self._titles.get(name, name) for name in list(self.samples)[1:])]
+        return table(["", *names, "Share of the better peer", "At most"], rows)
 
 
 class Targets:

@@ -8,16 +8,14 @@ import time
 from support.notebooks import code_cell, notebook, write_notebook
 
 from benchmarks.measuring import Targets, timed
-from benchmarks.servers import PEERS, c_host, peer_environment, started
+from benchmarks.servers import c_host, install, started
 
 
 def run_all(server, kernel_id, name):
     url = server.call("POST", f"/api/kernels/{kernel_id}/execute", {"path": name, "cells": "all"})[
         "request_url"
     ]
-    while (status := server.call("GET", url)["status"]) in ("queued", "running"):
-        time.sleep(0.02)
-    assert status == "ok"
+    assert server.call("GET", f"{url}?wait=300")["status"] == "ok"
 
 
 def growth(targets):
@@ -62,7 +60,7 @@ def open_and_save_secs(name, cells):
 
 
 def run(rounds):
-    peer_environment("jupyter_server", PEERS["jupyter_server"])
+    install("jupyter_server")
     targets, cells = Targets(), large_cells()
     for _ in range(rounds):
         growth(targets)

@@ -8,11 +8,13 @@ from collections import defaultdict
 from statistics import median
 
 from benchmarks.client import Socket
-from benchmarks.measuring import figure, median_ms, spread, table, verdict
-from benchmarks.servers import PEERS, peer_environment, started, version
+from benchmarks.measuring import Comparison, median_ms
+from benchmarks.servers import install, started
 
 MESSAGES = 20_000
+LARGE_OUTPUTS = 10
 RESTART_PATIENCE_SECS = 15
+PEERS = ("jupyter_server", "jupyverse")
 FLOOR = "hypercorn echo"
 
 START = "Start to first answer, ms"
@@ -20,8 +22,9 @@ MEMORY = "Memory at rest, MB"
 SESSION = "Session to first result, ms"
 ROUND_TRIP = "Cell round trip, ms"
 CPU = "Server CPU per output message, µs"
+LARGE = "Server CPU to relay an 8 MB output, ms"
 DEATH = "Kernel death to next result, ms"
-TARGETS = {START: 0.4, MEMORY: 0.7, SESSION: 0.6, ROUND_TRIP: 0.7, CPU: 0.25, DEATH: 0.1}
+TARGETS = {START: 0.35, MEMORY: 0.65, SESSION: 0.4, ROUND_TRIP: 0.55, CPU: 0.2, LARGE: 0.5, DEATH: 0.05}
 
 
 def measure_server(server, can_restart):
@@ -35,6 +38,11 @@ def measure_server(server, can_restart):
     cpu_before = server.cpu_secs
     assert len(kernel.run(f"flood({MESSAGES})")) == MESSAGES
     yield CPU, (server.cpu_secs - cpu_before) / MESSAGES * 1e6
+
+    cpu_before = server.cpu_secs
+    for _ in range(LARGE_OUTPUTS):
+        kernel.run("publish('display_data', {'data': {'image/png': 'QUJD' * 2_000_000}, 'metadata': {}})")
+    yield LARGE, (server.cpu_secs - cpu_before) / LARGE_OUTPUTS * 1e3
 
     if can_restart:
         kernel.socket.settimeout(RESTART_PATIENCE_SECS)
@@ -60,10 +68,9 @@ def measure_floor(server):
 
 
 def run(rounds):
-    titles = {name: f"{name} {version(peer_environment(name, needs), name)}" for name, needs in PEERS.items()}
-    samples = {name: defaultdict(list) for name in ("Ganymede", *PEERS, FLOOR)}
+    comparison = Comparison("Ganymede", {name: install(name) for name in PEERS}, FLOOR)
     for round_ in range(rounds):
-        for name, own in samples.items():
+        for name, own in comparison.samples.items():
             with started(name) as server:
                 own[START].append(server.start_secs * 1e3)
                 time.sleep(1)
@@ -76,14 +83,7 @@ def run(rounds):
                 for what, value in figures:
                     own[what].append(value)
 
-    rows, shares = [], {}
-    for what, target in TARGETS.items():
-        best_peer = min(median(samples[name][what]) for name in PEERS if samples[name][what])
-        shares[what] = median(samples["Ganymede"][what]) / best_peer
-        figures = [spread(own[what]) for own in samples.values()]
-        rows.append([what, *figures, figure(shares[what]), verdict(shares[what], target)])
-    heading = ["", *(titles.get(name, name) for name in samples), "Share of the better peer", "At most"]
-    return table(heading, rows), chart(shares)
+    return comparison.table(TARGETS), chart({what: comparison.share(what) for what in TARGETS})
 
 
 def chart(shares):

@@ -17,9 +17,8 @@ SIZES = {"10 cells": 10, "10,000 cells": 10_000}
 def join(server, path):
     """Returns a socket, and the message that brought it the whole document."""
     session = server.call("PUT", f"/api/collaboration/session/{path}", {"format": "json", "type": "notebook"})
-    socket = Socket(
-        server.address, f"/api/collaboration/room/json:notebook:{session['fileId']}", server.token
-    )
+    room = f"json:notebook:{session['fileId']}?sessionId={session['sessionId']}"
+    socket = Socket(server.address, f"/api/collaboration/room/{room}", server.token)
     socket.send(pycrdt.create_sync_message(pycrdt.Doc()), BINARY)
     while not (message := socket.receive()).startswith(b"\0\1"):
         pass

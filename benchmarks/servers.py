@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -12,45 +13,43 @@ from functools import cache
 from pathlib import Path
 
 import psutil
-from support.programs import BIN, PROJECT, build_c, run, running
+from support.programs import BIN, BUILD, build_c, environment, run, running
+from support.stock_lab import stock_lab_command
 from support.specs import BARE_KERNEL
 
 from benchmarks.client import Http
 
-BUILD = PROJECT / "build"
-PEERS = {"jupyter_server": "jupyter_server", "jupyverse": "jupyverse[jupyterlab,noauth]"}
+PEERS = {
+    "jupyter_server": ["jupyter_server"],
+    "jupyverse": ["jupyverse[jupyterlab,noauth]"],
+    "jupyter-server-ydoc": ["jupyter_server", "jupyter-server-ydoc"],
+    "fps-yjs": ["jupyverse[jupyterlab,noauth,collaboration]"],
+}
+"""By the package whose version is reported."""
 TOKEN = "bench"
 
 
-def peer_environment(name, *requirements):
-    venv = BUILD / "peers" / name
-    if not venv.exists():
-        run(BIN / "uv", "venv", "--python", sys.executable, venv)
-    run(BIN / "uv", "pip", "install", "--compile-bytecode", "--python", venv, *requirements)
-    return venv / "bin"
-
-
-def version(bin_folder, package):
-    return run(
-        bin_folder / "python", "-c", f"import importlib.metadata as m; print(m.version('{package}'))"
-    ).strip()
+def install(name):
+    """Returns the peer's name and version."""
+    python = environment(name, *PEERS[name]) / "python"
+    return f"{name} " + run(python, "-c", f"import importlib.metadata as m; print(m.version('{name}'))").strip()
 
 
 def command(name, port):
     folder = BUILD / "peers" / name / "bin"
     ours = ["serve", "--testing", f"--port={port}", f"--token={TOKEN}"]
+    jupyter = [f"--port={port}", f"--IdentityProvider.token={TOKEN}", "--allow-root"]
+    # Or it would drop most of the output that is being measured.
+    jupyter.append("--ZMQChannelsWebsocketConnection.limit_rate=False")
     return {
         "Ganymede": [BIN / "ganymede", *ours],
+        "Ganymede with JupyterLab": [BIN / "ganymede", *ours, "--lab"],
         "Ganymede, unrecorded": [sys.executable, "-P", Path(__file__).with_name("unrecorded.py"), *ours],
-        "jupyter_server": [
-            folder / "jupyter-server",
-            f"--port={port}",
-            f"--IdentityProvider.token={TOKEN}",
-            "--allow-root",
-            # Or it would drop most of the output that is being measured.
-            "--ZMQChannelsWebsocketConnection.limit_rate=False",
-        ],
+        "jupyter_server": [folder / "jupyter-server", *jupyter],
+        "jupyter-server-ydoc": [folder / "jupyter-server", *jupyter],
+        "JupyterLab": [*stock_lab_command(folder), *jupyter],
         "jupyverse": [folder / "jupyverse", f"--port={port}"],
+        "fps-yjs": [folder / "jupyverse", f"--port={port}", "--set=frontend.collaborative=true"],
         "hypercorn echo": [sys.executable, Path(__file__).with_name("hypercorn_echo.py"), str(port)],
     }[name]
 
@@ -78,9 +77,16 @@ class Server(Http):
 
     @property
     def cpu_secs(self):
-        """Of all its threads that are alive, in nanoseconds' resolution."""
-        threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
-        return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+        """Of all its threads, by the clock that Linux's clock_getcpuclockid gives."""
+        return time.clock_gettime(~self.process.pid << 3 | 2)
+
+    @property
+    def written_mb(self):
+        return self.process.io_counters().write_bytes / 1e6
+
+    @property
+    def peak_memory_mb(self):
+        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 976.6
 
     @property
     def memory_mb(self):
@@ -88,10 +94,11 @@ class Server(Http):
 
 
 @contextmanager
-def started(name):
+def started(name, prepare=lambda root: None):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with scratch() as (root, env):
+        prepare(root)
         began = time.perf_counter()
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(command(name, port), cwd=root, env=env, **quiet) as process:
@@ -100,7 +107,7 @@ def started(name):
                 while not _answers(server):
                     assert process.poll() is None, f"{name} exited"
                     time.sleep(0.002)
-                server.start_secs = time.perf_counter() - began
+                server.began, server.start_secs = began, time.perf_counter() - began
                 yield server
             finally:
                 for member in (*server.process.children(recursive=True), server.process):

@@ -17,9 +17,9 @@ PARTS = ("header", "parent_header", "metadata", "content")
 PATIENCE = 30
 
 
-def eventually(probe):
+def eventually(probe, patience=PATIENCE):
     """The first true value that `probe` gives."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while not (value := probe()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.005)

@@ -14,6 +14,7 @@ from support.client import Client
 
 TESTS = Path(__file__).parent.parent
 PROJECT = TESTS.parent
+BUILD = PROJECT / "build"
 BIN = Path(sys.executable).parent
 
 
@@ -29,6 +30,15 @@ def run(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, f"{command} exited {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done.stdout
+
+
+def environment(name, *requirements):
+    """The bin folder of an environment apart from ours, with these packages."""
+    venv = BUILD / "peers" / name
+    if not venv.exists():
+        run(BIN / "uv", "venv", "--python", sys.executable, venv)
+    run(BIN / "uv", "pip", "install", "--compile-bytecode", "--python", venv, *requirements)
+    return venv / "bin"
 
 
 def build_c(source, folder, *extra, bin_folder=BIN, libs=None):
