@@ -6,7 +6,18 @@ import re
 
 from support.programs import PROJECT
 
-SUITES = ["peers", "collaboration", "page", "growth", "in_app", "notebooks", "rooms", "restore", "runs", "background"]
+SUITES = [
+    "peers",
+    "collaboration",
+    "page",
+    "growth",
+    "in_app",
+    "notebooks",
+    "rooms",
+    "restore",
+    "runs",
+    "background",
+]
 PAGE = PROJECT / "docs/performance.md"
 
 parser = argparse.ArgumentParser(prog="benchmarks", description=__doc__)

@@ -3,7 +3,6 @@
 import base64
 import json
 import random
-import time
 
 from support.notebooks import code_cell, notebook, write_notebook
 

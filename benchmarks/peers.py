@@ -4,8 +4,6 @@ import json
 import os
 import signal
 import time
-from collections import defaultdict
-from statistics import median
 
 from benchmarks.client import Socket
 from benchmarks.measuring import Comparison, median_ms

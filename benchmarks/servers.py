@@ -14,8 +14,8 @@ from pathlib import Path
 
 import psutil
 from support.programs import BIN, BUILD, build_c, environment, run, running
-from support.stock_lab import stock_lab_command
 from support.specs import BARE_KERNEL
+from support.stock_lab import stock_lab_command
 
 from benchmarks.client import Http
 
@@ -32,7 +32,9 @@ TOKEN = "bench"
 def install(name):
     """Returns the peer's name and version."""
     python = environment(name, *PEERS[name]) / "python"
-    return f"{name} " + run(python, "-c", f"import importlib.metadata as m; print(m.version('{name}'))").strip()
+    return (
+        f"{name} " + run(python, "-c", f"import importlib.metadata as m; print(m.version('{name}'))").strip()
+    )
 
 
 def command(name, port):
@@ -86,7 +88,9 @@ class Server(Http):
 
     @property
     def peak_memory_mb(self):
-        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 976.6
+        return (
+            int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 976.6
+        )
 
     @property
     def memory_mb(self):

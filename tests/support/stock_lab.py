@@ -7,7 +7,9 @@ from support.programs import environment
 
 def install_stock_lab(*libraries):
     """Returns its bin folder. Its kernel and these libraries are in the versions that we have."""
-    ours = (f"{name}=={version(name)}" for name in ("ipykernel", "ipywidgets", "jupyterlab-widgets", *libraries))
+    ours = (
+        f"{name}=={version(name)}" for name in ("ipykernel", "ipywidgets", "jupyterlab-widgets", *libraries)
+    )
     return environment("JupyterLab", f"jupyterlab=={version('jupyterlab-js')}", *ours)
 
 

@@ -1,5 +1,6 @@
 import json
 import sys
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -27,7 +28,7 @@ from ganymede.storage.os_disk import OsDisk
 from ganymede.storage.rewrites import Rewrites
 from ganymede.storage.root import Root
 
-POLL_SECS = 0.05
+LONGEST_WAIT_SECS = 3600.0
 REFRESH_SECS = 2.0
 RESTS_PER_REFRESH = 50
 
@@ -128,6 +129,10 @@ class _CopyFile:
             rewrites = Rewrites(SqliteFile(self._state_dir, location.parent), disk, location.parent)
             drafts.write(Root(location.parent, disk, rewrites), location, data)
 
+    def secs_to_refresh(self) -> float:
+        is_refreshed = self._path and not _is_stream(self._path)
+        return max(self._due - time.monotonic(), 0) if is_refreshed else LONGEST_WAIT_SECS
+
     def refresh(self, run_id: str) -> None:
         """So that a kill leaves what had run, and never an earlier run's copy."""
         path, began = self._path, time.monotonic()
@@ -165,16 +170,26 @@ def _follow(running: Daemon, token: str, request: Json, copy: _CopyFile, shows_p
         for warning in accepted["warnings"]:
             click.echo(f"Warning: {warning}", err=True)
         task = progress.add_task(request["path"], total=None)
-        while (record := _answer(client.get(address)))["status"] in ("queued", "running"):
+        threading.Thread(target=_cancel_at_a_signal, args=(running, address, headers), daemon=True).start()
+        done = -1
+        while True:
+            query = {"wait": copy.secs_to_refresh()} | ({} if progress.disable else {"done": done})
+            if (record := _answer(client.get(address, params=query)))["status"] not in ("queued", "running"):
+                break
             copy.refresh(record["id"])
-            if counts := record.get("progress"):
-                progress.update(task, completed=counts["done"], total=counts["total"])
-            if running.stopping.wait(POLL_SECS):
-                client.delete(address)
+            if (counts := record.get("progress")) and not progress.disable:
+                done = counts["done"]
+                progress.update(task, completed=done, total=counts["total"])
         if record["status"] == "ok":
             total = progress.tasks[0].total or 1
             progress.update(task, completed=total, total=total)
     return record
+
+
+def _cancel_at_a_signal(running: Daemon, address: str, headers: dict[str, str]) -> None:
+    running.stopping.wait()
+    with suppress(httpx.TransportError):  # The run has just ended, and the server with it.
+        httpx.delete(address, headers=headers, timeout=None, trust_env=False, verify=False)
 
 
 def _answer(response: httpx.Response) -> Json:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 import trio
@@ -9,7 +10,7 @@ from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 
-from ganymede.errors import BadInput, TooLarge
+from ganymede.errors import BadInput, Refusal, TooLarge
 from ganymede.http.context import Context
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
@@ -78,6 +79,40 @@ async def read_json(request: Request, keys: Sequence[str] | None = None) -> Json
     if keys and (unknown := body.keys() - set(keys)):
         raise BadInput(f'"{min(unknown)}" cannot be set here. The body takes: {", ".join(keys)}.')
     return body
+
+
+async def wait_as_asked(request: Request, until: Callable[[], Awaitable[object]]) -> None:
+    """For at most the query's `wait` seconds, and only while the client stays."""
+    try:
+        seconds = float(request.query_params.get("wait", 0))
+    except ValueError:
+        seconds = -1
+    if not seconds >= 0:
+        raise BadInput('"wait" must be a number of seconds, 0 or more')
+
+    async def end_with_the_client() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        nursery.cancel_scope.cancel()
+
+    if seconds:
+        async with trio.open_nursery() as nursery:
+            nursery.cancel_scope.deadline = trio.current_time() + seconds
+            nursery.start_soon(end_with_the_client)
+            with suppress(Refusal):  # The read that follows meets it again.
+                await until()
+            nursery.cancel_scope.cancel()
+
+
+def query_flag(request: HTTPConnection, name: str, default: bool) -> bool:
+    if (value := request.query_params.get(name, str(int(default))).lower()) not in (
+        "0",
+        "1",
+        "false",
+        "true",
+    ):
+        raise BadInput(f'"{name}" must be true or false')
+    return value in ("1", "true")
 
 
 def query_number(request: HTTPConnection, name: str, default: int) -> int:

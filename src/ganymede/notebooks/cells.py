@@ -4,15 +4,16 @@ import hashlib
 from collections.abc import Sequence
 from typing import Protocol
 
-from attrs import frozen
+from attrs import Factory, frozen
 
 from ganymede.notebooks import ipynb, marks
-from ganymede.notebooks.parameters import tagged
+from ganymede.notebooks.parameters import has_tag
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 
 PLACEHOLDER_PREFIX = "first-"
 OPT_OUT_TAG = "no-restore"
+MAY_FAIL_TAG = "raises-exception"
 
 
 @frozen
@@ -20,8 +21,15 @@ class CodeCell:
     id: str
     source: str
     execution_count: int | None = None
-    is_opted_out: bool = False
-    """Of Restore."""
+    metadata: Json = Factory(dict)
+
+    def has_tag(self, tag: str) -> bool:
+        return has_tag(self.metadata, tag)
+
+    @property
+    def is_opted_out(self) -> bool:
+        """Of Restore."""
+        return self.has_tag(OPT_OUT_TAG)
 
 
 @frozen
@@ -38,6 +46,9 @@ class OutputList(Protocol):
     def read(self, start: int = 0) -> list[Json]: ...
 
     def replace_from(self, start: int, outputs: Sequence[Json]) -> None: ...
+
+    def update(self, position: int, keys: Json) -> None:
+        """Of an output that is not a stream."""
 
     def rewrite_stream_end(self, old_end: str, new_end: str) -> None:
         """Of the last output."""
@@ -68,17 +79,18 @@ class Cells(Protocol):
     def mark(self, cell_id: str, is_running: bool) -> None: ...
 
     def begin(self, cell_id: str) -> None:
-        """Clears its outputs and count. What it shows from now on is the user's own, and so trusted."""
+        """Clears its outputs, count and timing. What it shows next is the user's own, and so trusted."""
 
     def set_count(self, cell_id: str, count: int) -> None: ...
+
+    def set_timing(self, cell_id: str, timing: Json) -> None: ...
 
     def outputs(self, cell_id: str) -> OutputList | None: ...
 
 
 def code_cells(cells: Sequence[Json]) -> list[CodeCell]:
-    opted_out = tagged({"cells": cells}, OPT_OUT_TAG)
     return [
-        CodeCell(cell["id"], cell["source"], _count_of(cell), cell["id"] in opted_out)
+        CodeCell(cell["id"], cell["source"], _count_of(cell), cell["metadata"])
         for cell in cells
         if cell["cell_type"] == "code"
     ]

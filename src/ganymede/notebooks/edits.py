@@ -35,6 +35,12 @@ class SetCount:
 
 
 @frozen
+class SetTiming:
+    cell_id: str
+    timing: Json
+
+
+@frozen
 class AddOutput:
     cell_id: str
     msg_type: str
@@ -55,7 +61,7 @@ class LinkDisplays:
     length: int
 
 
-Edit = Mark | Begin | SetCount | AddOutput | UpdateDisplay | LinkDisplays
+Edit = Mark | Begin | SetCount | SetTiming | AddOutput | UpdateDisplay | LinkDisplays
 
 
 @define
@@ -66,6 +72,7 @@ class _Execution:
     copy: PlainOutputs | None = Factory(PlainOutputs)
     """Of its outputs, for as long as a client may yet bring the cell back without them."""
     count: int | None = None
+    timing: Json | None = None
 
 
 class EditApplier:
@@ -91,6 +98,10 @@ class EditApplier:
                     if execution := self._executions.get(edit.cell_id):
                         execution.count = edit.count
                         cells.set_count(edit.cell_id, edit.count)
+                case SetTiming():
+                    if execution := self._executions.get(edit.cell_id):
+                        execution.timing = edit.timing
+                        cells.set_timing(edit.cell_id, edit.timing)
                 case AddOutput() | UpdateDisplay():
                     self._output(cells, edit)
                 case LinkDisplays():
@@ -190,6 +201,8 @@ def _bring_up_to_date(cells: Cells, cell_id: str, execution: _Execution) -> None
         outputs.replace_from(0, execution.copy.read())
     if execution.count is not None:
         cells.set_count(cell_id, execution.count)
+    if execution.timing:
+        cells.set_timing(cell_id, execution.timing)
 
 
 @frozen
@@ -206,6 +219,10 @@ class _CopiedOutputs:
     def replace_from(self, start: int, outputs: Sequence[Json]) -> None:
         self._outputs.replace_from(start, outputs)
         self._copy.replace_from(start, outputs)
+
+    def update(self, position: int, keys: Json) -> None:
+        self._outputs.update(position, keys)
+        self._copy.update(position, keys)
 
     def rewrite_stream_end(self, old_end: str, new_end: str) -> None:
         self._outputs.rewrite_stream_end(old_end, new_end)

@@ -79,15 +79,9 @@ class OutputArea:
 
     def update_display(self, outputs: OutputList, display_id: str, content: Json) -> None:
         self._notice_other_edits(outputs)
-        if positions := self._displays.get(display_id):
-            # JupyterLab appends whatever is inserted, so all that follows is written again too.
-            start, update = positions[0], output_from("display_data", content)
-            rest = outputs.read(start)
-            for position in positions:
-                rest[position - start] = rest[position - start] | {
-                    key: update[key] for key in ("data", "metadata")
-                }
-            outputs.replace_from(start, rest)
+        update = output_from("display_data", content)
+        for position in self._displays.get(display_id, ()):
+            outputs.update(position, {key: update[key] for key in ("data", "metadata")})
 
     def _notice_other_edits(self, outputs: OutputList) -> None:
         """A client, a revert or an edit on disk may have put anything in the place of what was written."""

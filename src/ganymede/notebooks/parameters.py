@@ -28,7 +28,11 @@ def as_variable(params: Json) -> str:
 
 def prepare(notebook: Json, params: Json, language: str) -> Prepared:
     """A copy with nothing left of earlier runs, and with a cell that sets the parameters."""
-    cells = [_unrun(cell) for cell in notebook["cells"] if not _has_tag(cell, "papermill-error-cell-tag")]
+    cells = [
+        _unrun(cell)
+        for cell in notebook["cells"]
+        if not has_tag(cell["metadata"], "papermill-error-cell-tag")
+    ]
     warnings = _inject(cells, params, language) if params else []
     metadata = {key: value for key, value in notebook["metadata"].items() if key != "widgets"}
     metadata["papermill"] = {"default_parameters": {}, "environment_variables": {}, "parameters": params}
@@ -36,11 +40,11 @@ def prepare(notebook: Json, params: Json, language: str) -> Prepared:
 
 
 def tagged(notebook: Json, tag: str) -> frozenset[str]:
-    return frozenset(cell["id"] for cell in notebook["cells"] if _has_tag(cell, tag))
+    return frozenset(cell["id"] for cell in notebook["cells"] if has_tag(cell["metadata"], tag))
 
 
-def _has_tag(cell: Json, tag: str) -> bool:
-    return isinstance(tags := cell["metadata"].get("tags"), list) and tag in tags
+def has_tag(metadata: Json, tag: str) -> bool:
+    return isinstance(tags := metadata.get("tags"), list) and tag in tags
 
 
 def _unrun(cell: Json) -> Json:
@@ -51,7 +55,7 @@ def _unrun(cell: Json) -> Json:
 
 def _inject(cells: list[Json], params: Json, language_name: str) -> list[str]:
     injected, defaults = (
-        next((position for position, cell in enumerate(cells) if _has_tag(cell, tag)), None)
+        next((position for position, cell in enumerate(cells) if has_tag(cell["metadata"], tag)), None)
         for tag in ("injected-parameters", "parameters")
     )
     is_tagged = injected is not None or defaults is not None

@@ -9,7 +9,7 @@ from ganymede.notebooks import ipynb, marks
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 
-_OUTPUT_CHANGES = ("replace_from", "rewrite_stream_end")
+_OUTPUT_CHANGES = ("replace_from", "update", "rewrite_stream_end")
 
 
 class PlainOutputs:
@@ -30,6 +30,9 @@ class PlainOutputs:
     def replace_from(self, start: int, outputs: Sequence[Json]) -> None:
         self.read(len(self))
         self._outputs[start:] = outputs
+
+    def update(self, position: int, keys: Json) -> None:
+        self._outputs[position] = self._outputs[position] | keys
 
     def rewrite_stream_end(self, old_end: str, new_end: str) -> None:
         pieces = self._stream_pieces = self._stream_pieces or [self._outputs[-1]["text"]]
@@ -146,12 +149,19 @@ class PlainNotebook:
         if (outputs := self.outputs(cell_id)) is not None:
             self.note("begin", cell_id)
             outputs.replace_from(0, [])
-            self._cells[cell_id] = marks.marked(self._cells[cell_id] | {"execution_count": None}, True)
+            cell = self._cells[cell_id] = marks.marked(self._cells[cell_id] | {"execution_count": None}, True)
+            cell["metadata"].pop("execution", None)
 
     def set_count(self, cell_id: str, count: int) -> None:
         if self._is_code(cell_id):
             self.note("set_count", cell_id, count)
             self._cells[cell_id] = self._cells[cell_id] | {"execution_count": count}
+
+    def set_timing(self, cell_id: str, timing: Json) -> None:
+        if self._is_code(cell_id):
+            self.note("set_timing", cell_id, timing)
+            cell = self._cells[cell_id]
+            self._cells[cell_id] = cell | {"metadata": cell["metadata"] | {"execution": timing}}
 
     def outputs(self, cell_id: str) -> PlainOutputs | None:
         if not self._is_code(cell_id):
@@ -178,6 +188,10 @@ class _NotedOutputs(PlainOutputs):
     def replace_from(self, start: int, outputs: Sequence[Json]) -> None:
         self._notebook.note("replace_from", self._cell_id, start, outputs)
         super().replace_from(start, outputs)
+
+    def update(self, position: int, keys: Json) -> None:
+        self._notebook.note("update", self._cell_id, position, keys)
+        super().update(position, keys)
 
     def rewrite_stream_end(self, old_end: str, new_end: str) -> None:
         self._notebook.note("rewrite_stream_end", self._cell_id, old_end, new_end)

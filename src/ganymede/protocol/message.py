@@ -16,6 +16,9 @@ from ganymede.protocol.jsontext import Json
 SIZE_LIMIT = 256 * 2**20
 PROTOCOL_VERSION = "5.4"
 
+GAP_NOTICE, FLOOD_NOTICE = b'{"ganymede":"gap"}', b'{"ganymede":"flood"}'
+"""The metadata of a stream in which the server says that messages are missing, or were too many."""
+
 TO_KERNEL = ("shell", "control", "stdin")
 FROM_KERNEL = (*TO_KERNEL, "iopub")
 
@@ -51,6 +54,10 @@ class Message(NamedTuple):
     def read_metadata(self) -> Json:
         metadata: Json = json.loads(self.metadata.decode())
         return metadata
+
+    @property
+    def is_gap_notice(self) -> bool:
+        return self.metadata in (GAP_NOTICE, FLOOD_NOTICE) and self.msg_type == "stream"
 
     @property
     def is_request(self) -> bool:

@@ -1,4 +1,4 @@
-"""Where work is handed in. It starts a kernel's executor on first use, and keeps jobs for polling.
+"""Where work is handed in. It starts a kernel's executor on first use, and keeps ended jobs for a while.
 
 Its child tasks wait for notebooks and executors, and change its tables only by mail.
 """
@@ -20,18 +20,20 @@ from ganymede.actors.execution.replay import Replay
 from ganymede.actors.kernel.handle import KernelHandle
 from ganymede.actors.restore.handle import UNLISTED, Restore
 from ganymede.actors.rooms.handle import FileId, Rooms
+from ganymede.actors.runtime.broadcast import Broadcast
 from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.actors.runtime.memory import note_released
 from ganymede.actors.runtime.spawn import answer_later, spawn
 from ganymede.errors import BadInput, NotFound
 from ganymede.notebooks import ipynb
-from ganymede.notebooks.cells import CodeCell, code_cells
+from ganymede.notebooks.cells import MAY_FAIL_TAG, CodeCell, code_cells
 from ganymede.notebooks.history import Step
 from ganymede.notebooks.plan import Planned
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Author
 from ganymede.storage.storage import Threads
 
+NEWS_KEPT = 1000
 ENDED_JOBS_KEPT = 2000
 ENDED_BYTES_KEPT = 256 * 2**20
 LARGE_JOB_BYTES = 2**20
@@ -80,7 +82,7 @@ class ExecutionActor:
         self._ended_sizes: dict[str, int] = {}
         self._ended_bytes = 0
         self._expiring: set[str] = set()
-        self.handle = h.Execution(self._mailbox)
+        self.handle = h.Execution(self._mailbox, Broadcast(NEWS_KEPT))
 
     async def live(self) -> None:
         async with trio.open_nursery() as self._nursery:
@@ -97,6 +99,8 @@ class ExecutionActor:
             case h.ListJobs():
                 jobs = (job for owner, job in self._jobs.values() if mail.kernel_id in (None, owner))
                 mail.answer.give([job.handle for job in jobs if not job.done.is_set()])
+            case h.FindJob():
+                mail.answer.give(self._find(mail.kernel_id, mail.job_id).handle)
             case h.ReadJob():
                 job = self._find(mail.kernel_id, mail.job_id)
                 answer_later(self._nursery, mail.answer, partial(_read, job))
@@ -142,7 +146,7 @@ class ExecutionActor:
 
     def _executor_of(self, kernel: KernelHandle) -> Mailbox[e.Mail]:
         if kernel.id not in self._executors:
-            executor = e.Executor(kernel, self._author, self._restore, self._planner)
+            executor = e.Executor(kernel, self._author, self._restore, self._planner, self.handle.news)
             self._executors[kernel.id] = executor.mailbox
             spawn(
                 self._nursery,
@@ -188,7 +192,7 @@ class ExecutionActor:
             job = await self._restore_job(mail)
         else:
             order = await self._order_for(mail)
-            job = Job(self._author.new_id(), order, mail.kernel.snapshot().epoch)
+            job = Job(self._author.new_id(), mail.kernel.id, order, mail.kernel.snapshot().epoch)
         queued = None
         try:
             queued = await (await self._mailbox.ask(_ExecutorOf(mail.kernel))).ask(e.Enqueue(job))
@@ -208,7 +212,14 @@ class ExecutionActor:
                 )
             case h.RunCells():
                 order = await self._order_in(mail.file, mail.selection, mail.sources)
-                return evolve(order, is_batch=mail.is_batch)
+                return evolve(
+                    order,
+                    is_batch=mail.is_batch,
+                    tolerated=frozenset(cell.id for cell in order.cells if cell.has_tag(MAY_FAIL_TAG)),
+                    metadata=mail.metadata,
+                    records_timing=mail.records_timing,
+                    saves_if_large=mail.saves_if_large,
+                )
             case _:
                 assert_never(mail)
 
@@ -245,7 +256,7 @@ class ExecutionActor:
                 Planned(Step(cell.source, cell.id, "", number=UNLISTED), cell.source) for cell in order.cells
             ]
             choice = Choice(history.loss, "cells", steps)
-        return Job(self._author.new_id(), order, epoch, Replay(request, choice))
+        return Job(self._author.new_id(), request.kernel.id, order, epoch, Replay(request, choice))
 
 
 async def _read(job: Job) -> tuple[h.JobSnapshot, list[Json]]:

@@ -10,9 +10,9 @@ from contextlib import suppress
 from typing import Any, assert_never
 
 import trio
-from attrs import define
 
-from ganymede.actors.execution.handle import Status
+from ganymede.actors.execution.cell_execution import CellExecution
+from ganymede.actors.execution.handle import JobNews, Status
 from ganymede.actors.execution.job import Job
 from ganymede.actors.execution.notebook import ScratchNotebook
 from ganymede.actors.execution.output_widgets import OutputWidgets
@@ -21,11 +21,12 @@ from ganymede.actors.execution.planner import Choice, Planner
 from ganymede.actors.execution.replay import Replay
 from ganymede.actors.kernel.handle import KernelHandle, Origin, Reader
 from ganymede.actors.restore.handle import Conclude, Restore
+from ganymede.actors.runtime.broadcast import Broadcast
 from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.actors.runtime.spawn import contain
 from ganymede.errors import Conflict, NotFound, Refusal, Unavailable
 from ganymede.notebooks.cells import CodeCell
-from ganymede.notebooks.edits import Mark, SetCount
+from ganymede.notebooks.edits import Mark, SetCount, SetTiming
 from ganymede.notebooks.outputs import OUTPUT_TYPES, output_from
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Author, Message
@@ -66,26 +67,24 @@ class _Prepared(Ask[None]):
 Mail = Enqueue | Cancel | AnswerPrompt | _Heard | _Prepared
 
 
-@define
-class _Execution:
-    target: Target
-    may_fail: bool
-    is_busy: bool = False
-    is_idle: bool = False
-    count: int | None = None
-    reply: Json | None = None
-
-
 class Executor:
-    def __init__(self, kernel: KernelHandle, author: Author, restore: Restore, planner: Planner) -> None:
+    def __init__(
+        self,
+        kernel: KernelHandle,
+        author: Author,
+        restore: Restore,
+        planner: Planner,
+        news: Broadcast[JobNews],
+    ) -> None:
         self.mailbox = Mailbox[Mail]()
         self._kernel = kernel
         self._author = author
         self._restore = restore
         self._planner = planner
+        self._news = news
         self._name = author.new_id()
         self._jobs: deque[Job] = deque()
-        self._execution: _Execution | None = None
+        self._execution: CellExecution | None = None
         self._writer = OutputWriter()
         self._widgets = OutputWidgets(CELL_OUTPUT_LIMIT)
         self._ended: list[tuple[Job, Status, bool]] = []
@@ -117,8 +116,9 @@ class Executor:
         await self.mailbox.tell(_Heard([]))
 
     async def _take_turn(self) -> bool:
-        mail = await self.mailbox.receive()
-        assert mail
+        if not (mail := await self.mailbox.receive(self._widgets.next_due)):
+            await self._update_widgets(is_between_cells=False)
+            return True
         answer: Any = None
         try:
             match mail:
@@ -141,6 +141,7 @@ class Executor:
             mail.answer.refuse(refusal)
         while self._jobs and not (self._execution or self._is_preparing):
             await self._advance(self._jobs[0])
+        await self._update_widgets(is_between_cells=False)
         await self._flush()
         mail.answer.give(answer)
         return True
@@ -157,6 +158,7 @@ class Executor:
         if len(self._jobs) >= JOBS_QUEUED:
             raise Unavailable(f"This kernel has {JOBS_QUEUED} requests queued.")
         self._jobs.append(job)
+        self._report(job)
         place = job.order.notebook.key
         self._marked[job] = {position: (place, cell.id) for position, cell in enumerate(job.order.cells)}
         self._marks.update(self._marked[job].values())
@@ -193,7 +195,8 @@ class Executor:
 
     async def _send_cell(self, job: Job, cell: CodeCell) -> None:
         order, notebook = job.order, job.order.notebook
-        metadata: Json = {"cellId": cell.id} if notebook.path and cell.id else {}
+        metadata: Json = {} if order.metadata is None else {**cell.metadata, **order.metadata}
+        metadata |= {"cellId": cell.id} if notebook.path and cell.id else {}
         allows_stdin, may_fail, replays = order.allow_stdin, cell.id in order.tolerated, None
         if job.replay:
             planned, metadata["restoring"] = job.replay.begin(len(job.ran)), True
@@ -207,23 +210,22 @@ class Executor:
             "shell", "execute_request", content, session=self._name, metadata=metadata
         )
         job.status, job.current, job.has_begun = "running", cell.id, False
-        self._execution = _Execution(Target(request.msg_id, notebook, cell.id), may_fail)
+        self._execution = CellExecution(
+            Target(request.msg_id, notebook, cell.id), may_fail, {} if order.records_timing else None
+        )
         await self._kernel.submit(
             self._name, request, Origin(job.epoch, order.notebook.path, replays, cell.is_opted_out)
         )
 
-    async def _finish_cell(self, job: Job, execution: _Execution, reply: Json) -> None:
+    async def _finish_cell(self, job: Job, execution: CellExecution, reply: Json) -> None:
+        await self._update_widgets(is_between_cells=True)
         self._execution = job.prompt = None
         target, status = execution.target, reply.get("status")
         if (count := execution.count) is not None:  # Only now: JupyterLab takes a count for the cell's end.
             self._writer.edit(target.notebook, SetCount(target.cell_id, count))
         self._take_payloads(job, target, reply.get("payload"))
-        for update in self._widgets.take_updates():
-            if job.order.widgets:
-                job.order.widgets.follow(update, ())
-            await self._kernel.submit(
-                self._name, self._author.write("shell", "comm_msg", update, session=self._name)
-            )
+        if target.has_gap:
+            job.incomplete.append(target.cell_id)
         is_interrupted = bool(job.replay and job.epoch != self._kernel.snapshot().epoch)
         is_tolerated = execution.may_fail and not (
             is_interrupted or str(reply.get("ename")).startswith("Kernel")
@@ -245,6 +247,16 @@ class Executor:
             self._abort([queued for queued in self._jobs if queued.epoch <= job.epoch])
         else:
             self._end(job, "aborted")
+
+    async def _update_widgets(self, *, is_between_cells: bool) -> None:
+        for update in self._widgets.take_for_clients(trio.current_time(), even_early=is_between_cells):
+            await self._kernel.announce("comm_msg", update)
+        for update in self._widgets.take_for_kernel() if is_between_cells or not self._execution else ():
+            if self._jobs and (saved := self._jobs[0].order.widgets):
+                saved.follow(update, ())
+            await self._kernel.submit(
+                self._name, self._author.write("shell", "comm_msg", update, session=self._name)
+            )
 
     # Restore
 
@@ -311,6 +323,7 @@ class Executor:
         await self._writer.flush()
         ended, self._ended = self._ended, []
         for job, status, must_save in ended:
+            self._report(job)
             job.outputs = await job.outputs_in_notebook()
             if job.replay and job.replay.is_prepared and (loss := job.replay.choice.loss):
                 await self._restore.tell(Conclude(self._kernel.for_restore, loss, job.outcome(status)))
@@ -321,16 +334,23 @@ class Executor:
                     None, aborts=is_partial and job.epoch == self._kernel.snapshot().epoch
                 )
             self._tasks.start_soon(self._save_and_report, job, status, must_save)
+        if self._jobs:
+            self._report(self._jobs[0])
+
+    def _report(self, job: Job) -> None:
+        if news := job.take_news():
+            self._news.publish(news)
 
     async def _save_and_report(self, job: Job, status: Status, must_save: bool) -> None:
         try:
             if must_save:
-                await job.order.notebook.save()
+                await job.order.notebook.save(unless_large=not job.order.saves_if_large)
         except Refusal as refusal:
             job.save_error = str(refusal)
         await job.order.notebook.release()
         job.status = status
         job.done.set()
+        self._report(job)
 
     async def _answer_prompt(self, value: str) -> None:
         job = self._jobs[0] if self._jobs else None
@@ -361,14 +381,15 @@ class Executor:
             # An error for a request that no run ever got must not cost the cell its old outputs.
             if execution and (execution.is_busy or msg_type != "error"):
                 self._writer.begin(execution.target)
-            if (target := self._writer.by_request.get(message.parent_id)) and not self._widgets.capture(
-                message
-            ):
+            target = self._writer.by_request.get(message.parent_id)
+            if target and message.is_gap_notice:
+                self._writer.add_gap_notice(target, message)
+            elif not self._widgets.capture(message, target is not None, trio.current_time()) and target:
                 self._writer.add(target, msg_type, message.read_content(), len(message.content))
         elif msg_type == "update_display_data":
             self._writer.update_display(message.read_content())
         elif msg_type.startswith("comm_"):
-            self._widgets.notice(message)
+            self._widgets.notice(message, trio.current_time())
             if self._jobs and (saved := self._jobs[0].order.widgets):
                 saved.follow(message.read_content(), message.buffers)
         elif execution:
@@ -377,7 +398,7 @@ class Executor:
             self._widgets = OutputWidgets(CELL_OUTPUT_LIMIT)
             self._writer.forget_displays()
 
-    async def _hear_progress(self, job: Job, execution: _Execution, message: Message) -> None:
+    async def _hear_progress(self, job: Job, execution: CellExecution, message: Message) -> None:
         content, target = message.read_content(), execution.target
         if message.msg_type == "input_request":
             self._writer.begin(target)
@@ -398,6 +419,9 @@ class Executor:
         if message.msg_type == "execute_input" or content.get("status") == "ok":
             self._writer.begin(target)
         job.has_begun = target.has_begun
+        execution.note_time(message, content, self._author.now())
+        if target.has_begun and execution.timing:
+            self._writer.edit(target.notebook, SetTiming(target.cell_id, execution.timing))
         if target.has_begun and type(count := content.get("execution_count")) is int:
             job.execution_count = execution.count = count
         if execution.reply is not None and execution.is_idle:

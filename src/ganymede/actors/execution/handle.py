@@ -1,6 +1,6 @@
 """What can be said to the actor that has kernels run cells, and what it says of each job."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 import trio
@@ -10,6 +10,7 @@ from ganymede.actors.execution.notebook import Notebook
 from ganymede.actors.execution.notebook import ScratchNotebook as ScratchNotebook
 from ganymede.actors.kernel.handle import KernelHandle
 from ganymede.actors.rooms.handle import FileId
+from ganymede.actors.runtime.broadcast import Broadcast
 from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.notebooks.cells import CodeCell
 from ganymede.notebooks.widget_state import WidgetState
@@ -34,34 +35,49 @@ class Order:
     """Cells whose errors do not stop the rest."""
     widgets: WidgetState | None = None
     """Is kept up to date while the job runs."""
+    metadata: Json | None = None
+    """If it is given, each request carries it, over its cell's own."""
+    records_timing: bool = False
+    saves_if_large: bool = True
 
 
 @frozen
-class JobSnapshot:
+class JobNews:
+    """How far a job has got. Its size does not grow with the job's."""
+
+    kernel_id: str
     id: str
     status: Status
     path: str | None
-    cells: Sequence[CodeCell]
-    is_batch: bool
     is_restore: bool
-    ran: tuple[str, ...]
+    total: int
+    steps_run: int
+    step: int | None
+    """Of a Restore: the one that is running, or at which it stopped."""
     current: str | None
-    has_begun: bool
     failed: str | None
     error: Json | None
-    execution_count: int | None
     prompt: Message | None
     next_inputs: Mapping[str, Json]
     """What %load and its like want put in or after a cell, by cell."""
-    save_error: str | None
-    step: int | None
-    """Of a Restore: the one that is running, or at which it stopped."""
-    differs: Sequence[Json]
-    left_out: Sequence[Json]
 
     @property
     def has_ended(self) -> bool:
         return self.status not in ("queued", "running")
+
+
+@frozen
+class JobSnapshot(JobNews):
+    cells: Sequence[CodeCell]
+    is_batch: bool
+    ran: tuple[str, ...]
+    has_begun: bool
+    execution_count: int | None
+    incomplete: tuple[str, ...]
+    """The cells of which some output was dropped."""
+    save_error: str | None
+    differs: Sequence[Json]
+    left_out: Sequence[Json]
 
 
 @frozen(eq=False)
@@ -71,6 +87,8 @@ class JobHandle:
     id: str
     snapshot: Callable[[], JobSnapshot]
     _done: trio.Event
+    wait_until_wanted: Callable[[int | None], Awaitable[None]]
+    """Until it has ended, or asks for input, or no longer has this many cells done."""
 
     async def wait(self) -> JobSnapshot:
         await self._done.wait()
@@ -93,6 +111,9 @@ class RunCells(Ask[JobHandle]):
     sources: Mapping[str, str] = field(factory=dict)
     """From a client whose latest edits may not have reached the room."""
     is_batch: bool = True
+    metadata: Json = field(factory=dict)
+    records_timing: bool = False
+    saves_if_large: bool = True
 
 
 @mail_class
@@ -127,6 +148,12 @@ class ListJobs(Ask[list[JobHandle]]):
 
 
 @mail_class
+class FindJob(Ask[JobHandle]):
+    kernel_id: str
+    job_id: str
+
+
+@mail_class
 class ReadJob(Ask[tuple[JobSnapshot, list[Json]]]):
     """With the outputs so far, if it is of a lone cell."""
 
@@ -147,12 +174,13 @@ class AnswerPrompt(Ask[None]):
 
 
 Submission = RunCode | RunCells | RunOrder | RunRestore
-ToExecution = Submission | ReviewRestore | ListJobs | ReadJob | CancelJob | AnswerPrompt
+ToExecution = Submission | ReviewRestore | ListJobs | FindJob | ReadJob | CancelJob | AnswerPrompt
 
 
 @frozen(eq=False)
 class Execution:
     _mailbox: Mailbox[Any]
+    news: Broadcast[JobNews]
 
     async def ask(self, message: Ask[T]) -> T:
         """A cancelled call is carried out all the same."""

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import trio
-from attrs import Factory, define
+from attrs import Factory, asdict, define
 
-from ganymede.actors.execution.handle import JobHandle, JobSnapshot, Order, Status
+from ganymede.actors.execution.handle import JobHandle, JobNews, JobSnapshot, Order, Status
 from ganymede.actors.execution.replay import Replay
 from ganymede.actors.restore.handle import Outcome
 from ganymede.errors import Refusal
@@ -19,6 +19,7 @@ class Job:
     """Only its executor writes to it."""
 
     id: str
+    kernel_id: str
     order: Order
     epoch: int
     replay: Replay | None = None
@@ -35,16 +36,19 @@ class Job:
     outputs: list[Json] = Factory(list)
     """Of a lone cell, once it has ended."""
     next_inputs: dict[str, Json] = Factory(dict)
+    incomplete: list[str] = Factory(list)
     output_bytes: int = 0
     has_begun: bool = False
     save_error: str | None = None
     is_cancelled: bool = False
     is_ending: bool = False
     done: trio.Event = Factory(trio.Event)
+    _changed: trio.Event = Factory(trio.Event)
+    _reported: tuple[object, ...] = ()
 
     @property
     def handle(self) -> JobHandle:
-        return JobHandle(self.id, self.snapshot, self.done)
+        return JobHandle(self.id, self.snapshot, self.done, self.wait_until_wanted)
 
     @property
     def can_be_joined(self) -> bool:
@@ -53,6 +57,36 @@ class Job:
     @property
     def step(self) -> int | None:
         return (self.replay and self.replay.number_at(len(self.ran))) or None
+
+    async def wait_until_wanted(self, seen_done: int | None = None) -> None:
+        while not (self.done.is_set() or self.prompt or seen_done not in (None, len(self.ran))):
+            await self._changed.wait()
+
+    def take_news(self) -> JobNews | None:
+        """None if nothing has changed since the last call. Otherwise it also wakes whoever waits."""
+        facts = self.status, len(self.ran), self.current, self.failed, self.prompt
+        if facts == self._reported:
+            return None
+        self._changed.set()
+        self._reported, self._changed = facts, trio.Event()
+        return self._news()
+
+    def _news(self) -> JobNews:
+        return JobNews(
+            kernel_id=self.kernel_id,
+            id=self.id,
+            status=self.status,
+            path=self.order.notebook.path,
+            is_restore=self.replay is not None,
+            total=len(self.cells),
+            steps_run=len(self.ran),
+            step=self.step,
+            current=self.current,
+            failed=self.failed,
+            error=self.error,
+            prompt=self.prompt,
+            next_inputs=dict(self.next_inputs),
+        )
 
     def outcome(self, status: Status) -> Outcome:
         """Of a Restore."""
@@ -74,22 +108,14 @@ class Job:
 
     def snapshot(self) -> JobSnapshot:
         return JobSnapshot(
-            id=self.id,
-            status=self.status,
-            path=self.order.notebook.path,
+            **asdict(self._news(), recurse=False),
             cells=self.cells,
             is_batch=self.order.is_batch,
-            is_restore=self.replay is not None,
             ran=tuple(self.ran),
-            current=self.current,
             has_begun=self.has_begun,
-            failed=self.failed,
-            error=self.error,
             execution_count=self.execution_count,
-            prompt=self.prompt,
-            next_inputs=dict(self.next_inputs),
+            incomplete=tuple(self.incomplete),
             save_error=self.save_error,
-            step=self.step,
             differs=self.replay.differs if self.replay else (),
             left_out=self.replay.choice.left_out if self.replay else (),
         )

@@ -23,7 +23,7 @@ class Notebook(Protocol):
 
     async def apply(self, edits: Sequence[Edit]) -> None: ...
 
-    async def save(self) -> None: ...
+    async def save(self, *, unless_large: bool = False) -> None: ...
 
     async def release(self) -> None: ...
 
@@ -60,7 +60,7 @@ class ScratchNotebook:
     async def apply(self, edits: Sequence[Edit]) -> None:
         self._applier.apply(self._notebook, edits)
 
-    async def save(self) -> None:
+    async def save(self, *, unless_large: bool = False) -> None:
         pass
 
     async def release(self) -> None:

@@ -19,6 +19,7 @@ from ganymede.notebooks.edits import (
 from ganymede.notebooks.outputs import display_id_of
 from ganymede.notebooks.results import has_result
 from ganymede.protocol.jsontext import Json
+from ganymede.protocol.message import FLOOD_NOTICE, Message
 
 CELL_OUTPUT_LIMIT = 128 * 2**20
 
@@ -31,6 +32,9 @@ class Target:
     notebook: Notebook
     cell_id: str
     has_begun: bool = False
+    has_gap: bool = False
+    """Some of its output has been dropped."""
+    is_flooded: bool = False
     size: int = 0
     results_size: int = 0
     displays: dict[str, None] = Factory(dict)
@@ -116,6 +120,7 @@ class OutputWriter:
         elif target.size > CELL_OUTPUT_LIMIT and msg_type != "error":
             if was_full:
                 return
+            target.has_gap = True
             notice = (
                 f"\n[The rest of this cell's output is dropped: it is over {CELL_OUTPUT_LIMIT >> 20} MiB.]\n"
             )
@@ -127,6 +132,15 @@ class OutputWriter:
             self.update_display(content)
             target.displays[display_id] = self._by_display.setdefault(display_id, {})[target] = None
         self.edit(target.notebook, AddOutput(target.cell_id, msg_type, content))
+
+    def add_gap_notice(self, target: Target, notice: Message) -> None:
+        """A flood could bring thousands, so only its first is shown."""
+        is_flood, text = notice.metadata == FLOOD_NOTICE, str(notice.read_content().get("text"))
+        if not (is_flood and target.is_flooded):
+            text += "[More may be missing from here on.]\n" if is_flood else ""
+            self._print(target, {"name": "stderr", "text": text})
+        target.has_gap = True
+        target.is_flooded |= is_flood
 
     def update_display(self, content: Json) -> None:
         display_id = display_id_of(content) or ""

@@ -155,6 +155,8 @@ class KernelActor:
                 self._on_received(mail)
             case m.Submit():
                 await self._on_submit(Request(mail.client, mail.message, mail.origin))
+            case m.Announce():
+                self._clients.tell_outsiders(self._server_messages.on_iopub(mail.msg_type, mail.content))
             case m.Demand():
                 self._fire(Event.DEMAND)
             case m.Launched():

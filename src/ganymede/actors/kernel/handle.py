@@ -126,6 +126,14 @@ class Submit:
 
 
 @mail_class
+class Announce:
+    """Tells the outside clients this on iopub, as if the kernel had."""
+
+    msg_type: str
+    content: Json
+
+
+@mail_class
 class Demand:
     """A run is wanted, though no request may follow."""
 
@@ -210,6 +218,7 @@ ToKernel = (
     Attach
     | Detach
     | Submit
+    | Announce
     | Demand
     | Interrupt
     | Restart
@@ -279,6 +288,9 @@ class KernelHandle:
 
     async def submit(self, client: str, message: Message, origin: Origin | None = None) -> None:
         await self._mailbox.tell(Submit(client, message, origin))
+
+    async def announce(self, msg_type: str, content: Json) -> None:
+        await self._mailbox.tell(Announce(msg_type, content))
 
     async def demand(self) -> None:
         await self._mailbox.tell(Demand())

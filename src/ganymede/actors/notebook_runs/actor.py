@@ -63,6 +63,9 @@ class NotebookRunsActor:
                 answer_later(nursery, mail.answer, partial(self._submit, mail))
             case h.Find():
                 answer_later(nursery, mail.answer, partial(self._find, mail.run_id))
+            case h.FindWaiter():
+                found = self._unfinished.get(mail.run_id)
+                mail.answer.give(found.wait if found else None)
             case h.ListPage():
                 answer_later(
                     nursery, mail.answer, partial(in_ledger, self._ledger.page, mail.limit, mail.before)
@@ -89,7 +92,7 @@ class NotebookRunsActor:
             case _Recorded():
                 self._start(mail)
             case _Ended():
-                self._unfinished.pop(mail.run_id).ended.set()
+                self._unfinished.pop(mail.run_id).note_end()
             case _:
                 assert_never(mail)
 
@@ -131,7 +134,7 @@ class NotebookRunsActor:
         model = await self._services.in_ledger(self._ledger.find, run_id)
         if (run := self._unfinished.get(run_id)) and run.job and model["status"] == "running":
             job = run.job.snapshot()
-            model["progress"] = {"done": len(job.ran), "total": len(job.cells)}
+            model["progress"] = {"done": job.steps_run, "total": job.total}
         return model
 
     async def _check_ended(self, run_id: str) -> None:

@@ -1,14 +1,19 @@
 """What can be said to the actor that runs whole notebooks as programs."""
 
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+import trio
 from attrs import frozen
 
 from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.protocol.jsontext import Json
 
 T = TypeVar("T")
+
+LOOK_AT_OTHERS_EVERY_SECS = 0.25
+"""Another process that shares the ledger cannot tell us of its runs."""
 
 
 @mail_class
@@ -25,6 +30,13 @@ class Submit(Ask[Json]):
 
 @mail_class
 class Find(Ask[Json]):
+    run_id: str
+
+
+@mail_class
+class FindWaiter(Ask[Callable[[int | None], Awaitable[None]] | None]):
+    """Answered with None unless this process has that run, unfinished."""
+
     run_id: str
 
 
@@ -67,7 +79,16 @@ class Drain(Ask[None]):
 
 
 ToNotebookRuns = (
-    Submit | Find | ListPage | ReadCopy | Cancel | SuspendRuns | RecordRuns | InterruptAll | Drain
+    Submit
+    | Find
+    | FindWaiter
+    | ListPage
+    | ReadCopy
+    | Cancel
+    | SuspendRuns
+    | RecordRuns
+    | InterruptAll
+    | Drain
 )
 
 
@@ -78,3 +99,11 @@ class NotebookRuns:
     async def ask(self, message: Ask[T]) -> T:
         """A cancelled call is carried out all the same."""
         return await self._mailbox.ask(message)
+
+    async def wait(self, run_id: str, seen_done: int | None) -> None:
+        """Until the run has ended, or no longer has this many cells done."""
+        if waiter := await self.ask(FindWaiter(run_id)):
+            return await waiter(seen_done)
+        while (await self.ask(Find(run_id)))["status"] in ("queued", "running"):
+            await trio.sleep(LOOK_AT_OTHERS_EVERY_SECS)
+        return None

@@ -23,7 +23,7 @@ from ganymede.actors.runtime.stopwatch import Stopwatch
 from ganymede.actors.supervisor.handle import Kernels
 from ganymede.errors import NotFound, Refusal
 from ganymede.notebooks import ipynb, parameters, results
-from ganymede.notebooks.cells import code_cells
+from ganymede.notebooks.cells import MAY_FAIL_TAG, code_cells
 from ganymede.notebooks.encoding import Encoder
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.kernelspec import Kernelspec
@@ -51,7 +51,7 @@ class Services:
 
 
 class NotebookRun:
-    """Only its own task writes to it, but for `cut_short` and `record`."""
+    """Only its own task writes to it, but for `cut_short`, `note_end` and `record`."""
 
     def __init__(
         self, services: Services, run_id: str, spec: Kernelspec, place: Place, timeout: float
@@ -59,6 +59,7 @@ class NotebookRun:
         self.id = run_id
         self.job: JobHandle | None = None
         self.ended = trio.Event()
+        self._has_job_or_ended = trio.Event()
         self._services = services
         self._ledger = services.storage.ledger
         self._spec = spec
@@ -72,6 +73,18 @@ class NotebookRun:
     def cut_short(self, status: str) -> None:
         self._cut_short_as = self._cut_short_as or status
         self._scope.cancel()
+
+    def note_end(self) -> None:
+        self.ended.set()
+        self._has_job_or_ended.set()
+
+    async def wait(self, seen_done: int | None) -> None:
+        await self._has_job_or_ended.wait()
+        if self.job and seen_done is not None:
+            await self.job.wait_until_wanted(seen_done)
+            if not self.job.snapshot().has_ended:
+                return
+        await self.ended.wait()
 
     async def live(self) -> None:
         in_ledger, slots = self._services.in_ledger, self._services.slots
@@ -98,9 +111,7 @@ class NotebookRun:
             await in_ledger(self._ledger.start, self.id)
             copy = await in_ledger(self._ledger.copy, self.id)
             content = ipynb.with_ids(await threads.run(ipynb.parse, copy, "The copy"))
-            skipped, tolerated = (
-                parameters.tagged(content, tag) for tag in ("skip-execution", "raises-exception")
-            )
+            skipped, tolerated = (parameters.tagged(content, tag) for tag in ("skip-execution", MAY_FAIL_TAG))
             cells = [
                 cell
                 for cell in code_cells(content["cells"])
@@ -109,6 +120,7 @@ class NotebookRun:
             notebook = RunCopy(content, self._services.now)
             order = Order(notebook, cells, allow_stdin=False, tolerated=tolerated, widgets=notebook.widgets)
             job = self.job = await self._services.execution.ask(RunOrder(kernel, order))
+            self._has_job_or_ended.set()
             async with trio.open_nursery() as nursery:
                 self._under_way = notebook, kernel
                 nursery.start_soon(self._record_as_it_goes, notebook)

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable
 
 import trio
-from attrs import evolve, frozen
+from attrs import Factory, evolve, frozen
 
 from ganymede.actors.claims.handle import Claims
 from ganymede.actors.restore.handle import MoveHistories, Restore
@@ -18,6 +18,7 @@ from ganymede.actors.rooms import handle as h
 from ganymede.actors.rooms.awake import Alarm, AwakeRoom, Lasting
 from ganymede.actors.rooms.opening import Opener
 from ganymede.actors.runtime.alarms import Alarms
+from ganymede.actors.runtime.broadcast import Broadcast
 from ganymede.actors.runtime.mailbox import Mailbox, refuse
 from ganymede.actors.runtime.memory import note_released
 from ganymede.actors.runtime.spawn import STOPPING
@@ -33,6 +34,7 @@ from ganymede.storage.storage import Storage
 logger = logging.getLogger(__name__)
 
 AWAKE_FOR_SECS = 60.0
+NEWS_KEPT = 1000
 
 Mail = h.ToRoom | f.AnyReport
 
@@ -44,6 +46,7 @@ class Services:
     restore: Restore
     new_id: Callable[[], str]
     compact_after_bytes: int
+    news: Broadcast[h.RoomNews] = Factory(lambda: Broadcast(NEWS_KEPT))
 
 
 class RoomActor:
@@ -198,7 +201,14 @@ class RoomActor:
         assert self._tasks
         threads, has_cells = self._services.storage.work_threads, self._kind in ("notebook", "plain")
         self._awake = AwakeRoom(
-            self._lasting, mail, self._tasks, self._nursery, self._alarms, threads, has_cells
+            self._lasting,
+            mail,
+            self._tasks,
+            self._nursery,
+            self._alarms,
+            threads,
+            self._services.news,
+            has_cells,
         )
         self._unstored = None
         if self._closings:
@@ -253,4 +263,5 @@ class RoomActor:
             is_awake=self._tasks is not None,
             is_unsaved=awake.state.is_unsaved if awake else self._is_unsaved,
             unreadable=awake.unreadable if awake else None,
+            problem=awake.problem if awake else None,
         )

@@ -14,6 +14,7 @@ from ganymede.actors.rooms import handle as h
 from ganymede.actors.rooms.peers import Peers
 from ganymede.actors.rooms.state import RoomState
 from ganymede.actors.runtime.alarms import Alarms
+from ganymede.actors.runtime.broadcast import Broadcast
 from ganymede.actors.runtime.spawn import answer_later
 from ganymede.errors import Conflict, Fault, NoSpace, NotFound, Refusal
 from ganymede.notebooks.edits import EditApplier
@@ -79,6 +80,7 @@ class AwakeRoom:
         nursery: trio.Nursery,
         alarms: Alarms[Alarm],
         threads: Threads,
+        news: Broadcast[h.RoomNews],
         has_cells: bool,
     ) -> None:
         self.state: RoomState = opened.state
@@ -89,10 +91,11 @@ class AwakeRoom:
         self._nursery = nursery
         self._alarms = alarms
         self._threads = threads
+        self._news = news
         self._has_cells = has_cells
         self._peers = Peers(self.state, threads)
         self._copies = list(lasting.copies)
-        self._problem = opened.sight.problem
+        self.problem = opened.sight.problem
         self._file_wins = False
         self.is_leaving = False
         self._save_after = SAVE_AFTER_SECS
@@ -179,7 +182,7 @@ class AwakeRoom:
                 )
 
     def show(self) -> None:
-        problem = self._problem and str(self._problem)
+        problem = self.problem and str(self.problem)
         self.state.show(
             {"path": self._lasting.file.path, "save_error": problem, "conflict_copies": self._copies}
         )
@@ -214,7 +217,7 @@ class AwakeRoom:
     @property
     def may_sleep(self) -> bool:
         """Not while it is all that has an edit, nor while a save may yet succeed with nobody's help."""
-        is_hopeless = self._problem and not isinstance(self._problem, NoSpace | Fault | Conflict)
+        is_hopeless = self.problem and not isinstance(self.problem, NoSpace | Fault | Conflict)
         return not self.state.is_unsaved or bool(is_hopeless and self.is_stored)
 
     # Clients
@@ -227,7 +230,7 @@ class AwakeRoom:
             return
         if isinstance(mail, h.Join):
             if self._is_stuck:
-                raise NoSpace(str(self._problem))
+                raise NoSpace(str(self.problem))
             self._peers.join(mail.peer)
             self._lasting.copies.clear()
         else:
@@ -243,9 +246,9 @@ class AwakeRoom:
     @property
     def _is_stuck(self) -> bool:
         """A conflict copy can be neither written nor stored. The clients' own copies may be all there is."""
-        if self._problem and len(self.state.owed) >= COPIES_OWED_LIMIT:
+        if self.problem and len(self.state.owed) >= COPIES_OWED_LIMIT:
             return True
-        return bool(self._problem and self._has_store_failed and not self.state.log.has_stored_owed)
+        return bool(self.problem and self._has_store_failed and not self.state.log.has_stored_owed)
 
     def _restore_marks(self) -> None:
         if self._has_cells:
@@ -262,7 +265,7 @@ class AwakeRoom:
 
     def _sync(self) -> None:
         self._syncing, self._to_sync = self._to_sync, []
-        saves = self._problem is not None or any(isinstance(m, h.Flush) or m.saves for m in self._syncing)
+        saves = self.problem is not None or any(isinstance(m, h.Flush) or m.saves for m in self._syncing)
         may_create = any(isinstance(m, h.Sync) and m.may_create for m in self._syncing)
         self._nursery.start_soon(self._tasks.sync, saves, may_create)
 
@@ -307,6 +310,10 @@ class AwakeRoom:
         if not self._peers:
             self._lasting.copies = list(self._copies)
         self.show()
+        self._publish(self.problem, mail.path)
+
+    def _publish(self, problem: Refusal | None, copy: str | None) -> None:
+        self._news.publish(h.RoomNews(self._lasting.file.path, str(problem) if problem else None, copy))
 
     def _on_about_to_save(self, mail: f.AboutToSave) -> None:
         file = self._lasting.file
@@ -323,10 +330,12 @@ class AwakeRoom:
 
     def _on_sync_ended(self, mail: f.SyncEnded) -> None:
         problem, waiting, self._syncing = mail.problem, self._syncing or [], None
-        if problem and str(problem) != str(self._problem):
-            logger.warning("The room of %s is not being saved. %s", self._lasting.file.path, problem)
+        if str(problem) != str(self.problem):
+            self._publish(problem, None)
+            if problem:
+                logger.warning("The room of %s is not being saved. %s", self._lasting.file.path, problem)
         wait = 2 * self._save_after if problem else WAIT_PER_SAVE_SECOND * mail.seconds
-        self._problem, self._save_after = problem, min(max(wait, SAVE_AFTER_SECS), LONGEST_WAIT_SECS)
+        self.problem, self._save_after = problem, min(max(wait, SAVE_AFTER_SECS), LONGEST_WAIT_SECS)
         self._has_stored_in_vain = False
         self.show()
         self._peers.send_updates()

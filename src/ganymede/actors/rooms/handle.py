@@ -8,6 +8,7 @@ import trio
 from attrs import Factory, frozen
 
 from ganymede.actors.rooms.peer import Peer as Peer
+from ganymede.actors.runtime.broadcast import Broadcast
 from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.errors import Fault, Refusal
 from ganymede.notebooks import ywire
@@ -19,6 +20,8 @@ from ganymede.storage.records import FileRef
 
 T = TypeVar("T")
 
+LARGE_FILE_BYTES = 2**18
+
 
 @frozen
 class RoomSnapshot:
@@ -29,6 +32,17 @@ class RoomSnapshot:
     is_awake: bool
     is_unsaved: bool
     unreadable: Refusal | None
+    problem: Refusal | None
+    """Why it is not being saved."""
+
+
+@frozen
+class RoomNews:
+    """Its saves have begun to fail, or work again, or it has written a conflict copy."""
+
+    path: str
+    save_error: str | None
+    conflict_copy: str | None
 
 
 # To a room, about its clients
@@ -232,8 +246,12 @@ class Lease:
         except Fault:  # The room reopens without them.
             await self.room.ask(ApplyEdits(edits))
 
-    async def save(self, *, may_create: bool = False) -> None:
-        await self.room.ask(Sync(saves=True, may_create=may_create))
+    async def save(self, *, may_create: bool = False, unless_large: bool = False) -> None:
+        """A large one is only stored, as long as its saves work. It saves itself later."""
+        seen = self.room.snapshot()
+        may_wait = unless_large and seen.stamp and seen.stamp.size > LARGE_FILE_BYTES and not seen.problem
+        if not (may_wait and await self.room.ask(Secure())):
+            await self.room.ask(Sync(saves=True, may_create=may_create))
 
     async def release(self) -> None:
         await self.room.release(self.hold)
@@ -309,6 +327,7 @@ class Rooms:
     """The registry's handle."""
 
     _mailbox: Mailbox[Any]
+    news: Broadcast[RoomNews]
     presence: Meeting
     """It has no file. JupyterLab's users see each other in it."""
     can_share: bool

@@ -69,7 +69,7 @@ class Registry:
         self._recovered = trio.Event()
         self._stopwatch = Stopwatch()
         self._is_watching = self._is_stopping = False
-        self.handle = h.Rooms(self._mailbox, self._presence.handle, can_share)
+        self.handle = h.Rooms(self._mailbox, services.news, self._presence.handle, can_share)
 
     async def live(self) -> None:
         async with trio.open_nursery() as self._nursery:

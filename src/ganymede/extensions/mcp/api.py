@@ -14,7 +14,6 @@ from ganymede.notebooks.paths import api_path
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 
-POLL_SECS = 0.05
 LONGEST_WAIT_SECS = 600
 CANCEL_SECS = 5
 MESSAGE_CHARACTERS = 2000
@@ -73,12 +72,9 @@ class Api:
                 await self.call("DELETE", route)
             raise
 
-    async def poll(self, route: str, seconds: float, is_settled: Callable[[Json], object]) -> Json:
-        """The state when it settles, or when the time is up. Giving up disturbs nothing."""
-        deadline = trio.current_time() + min(seconds, LONGEST_WAIT_SECS)
-        while not is_settled(state := await self.call("GET", route)) and trio.current_time() < deadline:
-            await trio.sleep(POLL_SECS)
-        return dict(state)
+    async def wait(self, route: str, seconds: float) -> Json:
+        """The state when the work ends or asks for input, or the time is up. Giving up disturbs nothing."""
+        return dict(await self.call("GET", route, wait=min(seconds, LONGEST_WAIT_SECS) if seconds > 0 else 0))
 
 
 class ServerRefused(ToolError):

@@ -148,20 +148,30 @@ class Tools:
     ) -> str:
         """Adds a cell before the one with this id, or at the end. It does not run it."""
         cell = await self._api.call(
-            "POST", f"cells/{in_route(path)}", {"source": source, "cell_type": cell_type, "before": before}
+            "POST",
+            f"cells/{in_route(path)}",
+            {"source": source, "cell_type": cell_type, "before": before},
+            save_if_large=False,
         )
         return as_text({key: cell[key] for key in ("id", "version", "save_error") if key in cell})
 
     async def edit_cell(self, path: str, cell_id: str, version: str, source: str) -> str:
         """Replaces a cell's source. Refused if the cell has changed since you read this `version` of it."""
         cell = await self._api.call(
-            "PATCH", f"cells/{in_route(path)}", {"source": source}, id=cell_id, version=version
+            "PATCH",
+            f"cells/{in_route(path)}",
+            {"source": source},
+            id=cell_id,
+            version=version,
+            save_if_large=False,
         )
         return as_text({key: cell[key] for key in ("id", "version", "save_error") if key in cell})
 
     async def delete_cell(self, path: str, cell_id: str, version: str) -> str:
         """Deletes a cell. Refused if it has changed since you read this `version` of it."""
-        unsaved = await self._api.call("DELETE", f"cells/{in_route(path)}", id=cell_id, version=version)
+        unsaved = await self._api.call(
+            "DELETE", f"cells/{in_route(path)}", id=cell_id, version=version, save_if_large=False
+        )
         return as_text({"deleted": cell_id} | (unsaved or {}))
 
     async def run_cells(
@@ -171,16 +181,18 @@ class Tools:
 
         When the timeout passes they go on running: you get the output so far, and a request to wait for.
         """
-        body = {"path": path, "cells": "all" if cell_ids is None else cell_ids}
+        body = {"path": path, "cells": "all" if cell_ids is None else cell_ids, "save_if_large": False}
         return await self._start(await self._kernel_of(path), "execute", body, timeout_secs)
 
     async def wait_for_cells(self, request: str, timeout_secs: float = 30) -> Content:
         """Waits some more for cells that were still running, and gives their outputs."""
         kernel_id, _, job_id = request.partition(":")
         route = f"kernels/{in_route(kernel_id)}/requests/{in_route(job_id)}"
-        job = await self._api.poll(route, timeout_secs, lambda job: _has_ended(job) or "input_request" in job)
+        job = await self._api.wait(route, timeout_secs)
         facts: Json = {
-            key: job[key] for key in ("status", "failed", "input_request", "save_error") if job.get(key)
+            key: job[key]
+            for key in ("status", "failed", "input_request", "incomplete", "save_error")
+            if job.get(key)
         }
         if asked := facts.get("input_request"):
             facts["input_request"] = {
@@ -201,10 +213,9 @@ class Tools:
         reached = [*job["ran"], job["failed"], job["current"] if job["has_begun"] else None][-CELLS_REPORTED:]
         if job["is_restore"]:  # Its cells show their saved outputs, which say nothing of how it went.
             facts, reached = facts | presenting.restore_progress(job), [job["failed"]]
-        cells = {cell["id"]: cell for cell in await self._cells(job["path"])} if job["path"] else {}
-        return await run_sync(
-            present, facts, [cells[cell_id] for cell_id in dict.fromkeys(reached) if cell_id in cells]
-        )
+        ids = [cell_id for cell_id in dict.fromkeys(reached) if cell_id]
+        cells = await self._cells(job["path"], *ids, skip_missing=True) if ids and job["path"] else []
+        return await run_sync(present, facts, cells)
 
     async def answer_input(self, request: str, text: str, timeout_secs: float = 30) -> Content:
         """Answers the prompt that your request's cell is waiting on, and waits for it some more."""
@@ -283,7 +294,7 @@ class Tools:
         return await self._read_run(run_id, timeout_secs, max(offset, 0), [])
 
     async def _read_run(self, run_id: str, timeout_secs: float, offset: int, warnings: list[str]) -> str:
-        record = await self._api.poll(f"runs/{in_route(run_id)}", timeout_secs, _has_ended)
+        record = await self._api.wait(f"runs/{in_route(run_id)}", timeout_secs)
         if error := record["error"]:
             record["error"] = error | {
                 "traceback": output_text({"outputs": [error | {"output_type": "error"}]})
@@ -299,8 +310,8 @@ class Tools:
         async with self._api.cancelling(f"kernels/{kernel_id}/requests/{job['request_id']}"):
             return await self.wait_for_cells(f"{kernel_id}:{job['request_id']}", timeout_secs)
 
-    async def _cells(self, path: str, *ids: str) -> list[Json]:
-        return list((await self._api.call("GET", f"cells/{in_route(path)}", id=ids))["cells"])
+    async def _cells(self, path: str, *ids: str, **query: bool) -> list[Json]:
+        return list((await self._api.call("GET", f"cells/{in_route(path)}", None, id=ids, **query))["cells"])
 
     async def _word_of_a_loss(self, kernel_id: str) -> Json:
         plan = await self._api.call("GET", f"kernels/{in_route(kernel_id)}/restore")

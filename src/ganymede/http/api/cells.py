@@ -8,7 +8,7 @@ from starlette.responses import Response
 from ganymede.actors.rooms.handle import AddCell, ChangeCell
 from ganymede.errors import BadInput, NotFound, Refusal
 from ganymede.http.context import Context
-from ganymede.http.routing import Routes, json_response, no_content, read_json
+from ganymede.http.routing import Routes, json_response, no_content, query_flag, read_json
 from ganymede.notebooks import ipynb
 from ganymede.notebooks.cells import version_of
 from ganymede.notebooks.paths import api_path
@@ -24,10 +24,11 @@ def _model(cell: Json) -> Json:
 
 async def _change(context: Context, request: Request, change: AddCell | ChangeCell) -> Json:
     """A change that cannot be saved has still been made, so an error would invite a retry that doubled it."""
+    saves_if_large = query_flag(request, "save_if_large", True)
     async with context.actors.rooms.leased("notebook", api_path(request.path_params["path"])) as lease:
         cell = _model(await lease.room.ask(change))
         try:
-            await lease.save()
+            await lease.save(unless_large=not saves_if_large)
         except Refusal as refusal:
             return cell | {"save_error": str(refusal)}
     return cell
@@ -43,7 +44,9 @@ async def read(context: Context, request: Request) -> Response:
     ids = request.query_params.getlist("id")
     async with context.actors.rooms.leased("notebook", api_path(request.path_params["path"])) as lease:
         cells = await lease.cells(ids or None)
-    if unknown := set(ids) - {cell["id"] for cell in cells}:
+    if (unknown := set(ids) - {cell["id"] for cell in cells}) and not query_flag(
+        request, "skip_missing", False
+    ):
         raise NotFound(f"The notebook has no cell {min(unknown)!r}.")
     return json_response({"cells": [_model(cell) for cell in cells]})
 

@@ -1,12 +1,15 @@
-"""Lifecycle transitions and changes of Restore plans, as Jupyter events."""
+"""News of kernels, jobs, Restore plans and rooms, as Jupyter events."""
 
 from collections.abc import AsyncIterable, Callable
+from functools import partial
 from typing import TypeVar
 
+from attrs import asdict
 from starlette.requests import HTTPConnection
 from wsproto.frame_protocol import CloseReason
 
 from ganymede.actors.kernel.handle import Transition
+from ganymede.http.api.execute import news_model
 from ganymede.http.context import Context
 from ganymede.http.routing import Routes
 from ganymede.http.transport.websocket import TEXT, WebSocket, accept
@@ -18,6 +21,8 @@ T = TypeVar("T")
 
 LIFECYCLE_SCHEMA = "urn:ganymede:kernel-lifecycle:v1"
 RESTORE_SCHEMA = "urn:ganymede:restore:v1"
+JOB_SCHEMA = "urn:ganymede:job:v1"
+ROOM_SCHEMA = "urn:ganymede:room:v1"
 
 routes = Routes()
 
@@ -27,6 +32,8 @@ async def subscribe(context: Context, request: HTTPConnection) -> None:
     with (
         context.actors.kernels.transitions.listen() as transitions,
         context.actors.restore.changes.listen() as paths,
+        context.actors.execution.news.listen() as jobs,
+        context.actors.rooms.news.listen() as rooms,
     ):
         async with accept(request) as socket:
             socket.tasks.start_soon(socket.ignore_incoming)
@@ -34,6 +41,8 @@ async def subscribe(context: Context, request: HTTPConnection) -> None:
             socket.tasks.start_soon(
                 _forward, context, socket, RESTORE_SCHEMA, paths, lambda path: {"path": path}
             )
+            socket.tasks.start_soon(_forward, context, socket, JOB_SCHEMA, jobs, partial(news_model, context))
+            socket.tasks.start_soon(_forward, context, socket, ROOM_SCHEMA, rooms, asdict)
             await _forward(context, socket, LIFECYCLE_SCHEMA, transitions, Transition.to_json)
 
 

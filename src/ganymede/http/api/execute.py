@@ -1,6 +1,7 @@
 """Running cells on the server."""
 
 import json
+from functools import partial
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -11,7 +12,7 @@ from ganymede.errors import BadInput
 from ganymede.http.api.kernels import named_kernel
 from ganymede.http.api.rooms import read_room_id
 from ganymede.http.context import Context
-from ganymede.http.routing import Routes, json_response, no_content, read_json
+from ganymede.http.routing import Routes, json_response, no_content, read_json, wait_as_asked
 from ganymede.notebooks.paths import api_path
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
@@ -23,27 +24,32 @@ routes = Routes()
 async def execute(context: Context, request: Request) -> Response:
     kernel = await named_kernel(context, request)
     job = await context.actors.execution.ask(_submission(kernel, await read_json(request)))
-    return accepted(context, kernel.id, job)
+    return accepted(context, job)
 
 
 def _submission(kernel: KernelHandle, body: Json) -> execution.Submission:
+    metadata = jsontext.optional(body, "metadata", dict) or {}
+    about = metadata | body
+    run_cells = partial(
+        execution.RunCells,
+        kernel,
+        records_timing=bool(jsontext.optional(about, "record_timing", bool)),
+        saves_if_large=jsontext.optional(body, "save_if_large", bool) is not False,
+    )
     if "cells" in body:
         path = api_path(jsontext.required(body, "path", str))
         cells = body["cells"] if body["cells"] in ("all", "executed") else cell_ids(body)
         sources = jsontext.optional(body, "sources", dict) or {}
-        return execution.RunCells(
-            kernel, path, cells, {id: jsontext.required(sources, id, str) for id in sources}
+        return run_cells(
+            path, cells, {id: jsontext.required(sources, id, str) for id in sources}, metadata=metadata
         )
-    about = (jsontext.optional(body, "metadata", dict) or {}) | body
     code, cell_id, room_id, path = (
         jsontext.optional(about, key, str) or ""
         for key in ("code", "cell_id", "document_id", "document_path")
     )
     if cell_id and (room_id or path):
         file = read_room_id(room_id)[1] if room_id else api_path(path)
-        return execution.RunCells(
-            kernel, file, [cell_id], {cell_id: code} if "code" in body else {}, is_batch=False
-        )
+        return run_cells(file, [cell_id], {cell_id: code} if "code" in body else {}, is_batch=False)
     if "code" not in body:
         raise BadInput('Give "code", or "cell_id" and "document_id", or "path" and "cells".')
     return execution.RunCode(kernel, code)
@@ -59,16 +65,16 @@ def cell_ids(body: Json) -> list[str]:
 async def list_requests(context: Context, request: Request) -> Response:
     kernel = await context.actors.kernels.find(request.path_params["kernel_id"], even_if_dead=True)
     jobs = await context.actors.execution.ask(execution.ListJobs(kernel.id))
-    return json_response([_model(context, kernel.id, job.snapshot()) for job in jobs])
+    return json_response([_model(context, job.snapshot()) for job in jobs])
 
 
 @routes.on("GET", "/api/kernels/{kernel_id}/requests/{job_id}")
-async def poll(context: Context, request: Request) -> Response:
-    kernel_id = request.path_params["kernel_id"]
-    job, outputs = await context.actors.execution.ask(
-        execution.ReadJob(kernel_id, request.path_params["job_id"])
-    )
-    model = _model(context, kernel_id, job)
+async def read_request(context: Context, request: Request) -> Response:
+    kernel_id, job_id = request.path_params["kernel_id"], request.path_params["job_id"]
+    found = await context.actors.execution.ask(execution.FindJob(kernel_id, job_id))
+    await wait_as_asked(request, partial(found.wait_until_wanted, None))
+    job, outputs = await context.actors.execution.ask(execution.ReadJob(kernel_id, job_id))
+    model = _model(context, job)
     if not job.is_batch:  # As text, which is how jupyter-server-nbmodel's clients expect them.
         model["outputs"] = jsontext.dump(outputs).decode()
     if job.prompt:
@@ -93,35 +99,45 @@ async def answer_prompt(context: Context, request: Request) -> Response:
     return Response(status_code=201)
 
 
-def accepted(context: Context, kernel_id: str, job: execution.JobHandle) -> Response:
-    model = _model(context, kernel_id, job.snapshot())
+def accepted(context: Context, job: execution.JobHandle) -> Response:
+    model = _model(context, job.snapshot())
     return json_response(model, 202, {"location": model["request_url"]})
 
 
-def _model(context: Context, kernel_id: str, job: execution.JobSnapshot) -> Json:
+def news_model(context: Context, job: execution.JobNews) -> Json:
     model: Json = {
         "request_id": job.id,
-        "request_url": f"{context.config.base_url}api/kernels/{kernel_id}/requests/{job.id}",
+        "request_url": f"{context.config.base_url}api/kernels/{job.kernel_id}/requests/{job.id}",
+        "kernel_id": job.kernel_id,
         "status": job.status,
         "path": job.path,
         "is_restore": job.is_restore,
-        "total": len(job.cells),
+        "total": job.total,
+        "steps_run": job.steps_run,
         "current": job.current or None,
-        "has_begun": job.has_begun,
-        "ran": [cell_id for cell_id in job.ran if cell_id],
         "failed": job.failed or None,
         "error": job.error,
-        "execution_count": job.execution_count,
         "next_inputs": job.next_inputs,
+    }
+    if job.is_restore:
+        model["step"] = job.step
+    if job.prompt:
+        model |= {"input_request": job.prompt.read_content(), "parent_header": json.loads(job.prompt.header)}
+    return model
+
+
+def _model(context: Context, job: execution.JobSnapshot) -> Json:
+    model = news_model(context, job) | {
+        "has_begun": job.has_begun,
+        "ran": [cell_id for cell_id in job.ran if cell_id],
+        "execution_count": job.execution_count,
+        "incomplete": job.incomplete,
         "save_error": job.save_error,
     }
     if job.is_restore:
-        model |= {"step": job.step, "steps_run": len(job.ran), "differs": [], "left_out": []}
-        if job.has_ended:
-            model |= {"differs": job.differs, "left_out": job.left_out}
-    if job.prompt:
-        return model | {
-            "input_request": job.prompt.read_content(),
-            "parent_header": json.loads(job.prompt.header),
-        }
+        model |= (
+            {"differs": job.differs, "left_out": job.left_out}
+            if job.has_ended
+            else {"differs": [], "left_out": []}
+        )
     return model

@@ -36,7 +36,7 @@ async def review(context: Context, request: Request) -> Response:
 async def run(context: Context, request: Request) -> Response:
     kernel = await named_kernel(context, request)
     body = await read_json(request, keys=("skip", "version", "from", "mode", "cells"))
-    return accepted(context, kernel.id, await context.actors.execution.ask(_asked(kernel, body)))
+    return accepted(context, await context.actors.execution.ask(_asked(kernel, body)))
 
 
 def _asked(kernel: KernelHandle, body: Json) -> execution.RunRestore:

@@ -1,10 +1,12 @@
+from functools import partial
+
 from starlette.requests import Request
 from starlette.responses import Response
 
 from ganymede.actors.notebook_runs import handle as runs
 from ganymede.errors import BadInput
 from ganymede.http.context import Context
-from ganymede.http.routing import Routes, json_response, no_content, query_number, read_json
+from ganymede.http.routing import Routes, json_response, no_content, query_number, read_json, wait_as_asked
 from ganymede.notebooks.paths import api_path
 from ganymede.protocol import jsontext
 
@@ -41,7 +43,10 @@ async def list_runs(context: Context, request: Request) -> Response:
 
 @routes.on("GET", "/api/runs/{run_id}")
 async def get_run(context: Context, request: Request) -> Response:
-    return json_response(await context.actors.notebook_runs.ask(runs.Find(request.path_params["run_id"])))
+    run_id, notebook_runs = request.path_params["run_id"], context.actors.notebook_runs
+    seen_done = query_number(request, "done", 0) if "done" in request.query_params else None
+    await wait_as_asked(request, partial(notebook_runs.wait, run_id, seen_done))
+    return json_response(await notebook_runs.ask(runs.Find(run_id)))
 
 
 @routes.on("GET", "/api/runs/{run_id}/notebook")

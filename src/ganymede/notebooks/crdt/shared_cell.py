@@ -81,6 +81,12 @@ class SharedOutputs:
     def replace_from(self, start: int, outputs: Sequence[Json]) -> None:
         _replace_outputs(self._outputs, start, outputs)
 
+    def update(self, position: int, keys: Json) -> None:
+        if isinstance(output := self._outputs[position], Map):
+            output.update(into_y(keys))
+        else:  # A client wrote it as plain JSON. JupyterLab appends what is inserted, so the rest follows.
+            self.replace_from(position, [output | keys, *self.read(position + 1)])
+
     def rewrite_stream_end(self, old_end: str, new_end: str) -> None:
         last = self._outputs[-1]
         if not (isinstance(last, Map) and isinstance(last.get("text"), Text)):

@@ -237,7 +237,13 @@ class SharedNotebook:
         if (cell := self._code_cell(cell_id)) is not None:
             cell["outputs"].clear()
             cell["execution_count"] = None
-            cell["metadata"]["trusted"] = True
+            (metadata := cell["metadata"]).pop("execution", None)
+            if metadata.get("trusted") is not True:
+                metadata["trusted"] = True
+
+    def set_timing(self, cell_id: str, timing: Json) -> None:
+        if (cell := self._code_cell(cell_id)) is not None:
+            cell["metadata"]["execution"] = yvalues.into_y(timing)
 
     def set_count(self, cell_id: str, count: int) -> None:
         if (cell := self._code_cell(cell_id)) is not None:

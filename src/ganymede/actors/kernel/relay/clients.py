@@ -72,6 +72,10 @@ class Clients:
         for backlog in self._backlogs.values():
             backlog.put(message)
 
+    def tell_outsiders(self, message: Message) -> None:
+        for client in (*self._attached, *self._away_until):
+            self.tell(client, message)
+
     def tell(self, client: str, message: Message) -> None:
         if backlog := self._backlogs.get(client):
             backlog.put(message)

@@ -190,7 +190,9 @@ class Relay:
         text = f"{amount} dropped: {dropped.why}."
         self._log.write("lifecycle", text)
         running = next((r.message for r in self._book.sent.values() if r.is_execute), None)
-        self._clients.tell_all(self._server_messages.notice(text, running))
+        self._clients.tell_all(
+            self._server_messages.notice(text, running, is_flood=dropped.why == Dropped(0).why)
+        )
 
     def _publish(self, message: Message) -> None:
         if message.msg_type == "stream":

@@ -6,7 +6,7 @@ from attrs import Factory, define, frozen
 
 from ganymede.actors.kernel.relay.backlog import Gap
 from ganymede.protocol.jsontext import Json
-from ganymede.protocol.message import Author, Message
+from ganymede.protocol.message import FLOOD_NOTICE, GAP_NOTICE, Author, Message
 from ganymede.protocol.recent_ids import RecentIds
 
 
@@ -50,12 +50,18 @@ class ServerMessages:
             request.channel, request.msg_type.removesuffix("request") + "reply", content, request
         )
 
-    def notice(self, text: str, request: Message | None) -> Message:
-        """A line on stderr, in the request's cell."""
-        return self._say("iopub", "stream", {"name": "stderr", "text": f"\n[{text}]\n"}, request)
+    def on_iopub(self, msg_type: str, content: Json) -> Message:
+        return self._say("iopub", msg_type, content, None)
+
+    def notice(self, text: str, request: Message | None, *, is_flood: bool) -> Message:
+        """A line on stderr, in the request's cell, about messages that are missing there."""
+        notice = self._say("iopub", "stream", {"name": "stderr", "text": f"\n[{text}]\n"}, request)
+        return notice._replace(metadata=FLOOD_NOTICE if is_flood else GAP_NOTICE)
 
     def gap_notice(self, gap: Gap) -> Message:
-        notice = self.notice(f"{gap.count} messages were dropped: this client fell behind.", None)
+        notice = self.notice(
+            f"{gap.count} messages were dropped: this client fell behind.", None, is_flood=True
+        )
         like = gap.sample
         return notice._replace(
             parent_header=like.parent_header, parent_id=like.parent_id, parent_type=like.parent_type

@@ -1,5 +1,5 @@
 import { api, explainFailureToRun, lab, pause } from './lab.js';
-import { Queue } from './queue.js';
+import { hasEnded, Queue } from './queue.js';
 import { kernelChecked } from './reconnecting.js';
 import { Room } from './room.js';
 
@@ -21,15 +21,14 @@ export class ServerExecutor {
       room.decline('run');
       return false;
     }
-    const batch = this.#batchFor(options);
-    const id = cell.model.id;
-    batch.sources.set(id, cell.model.sharedModel.getSource());
+    const { id } = cell.model;
+    cell.outputHidden = false;
+    const outcome = this.#batchFor(options).add(id, cell.model.sharedModel.getSource());
     options.onCellExecutionScheduled({ cell });
 
-    const request = await batch.finished;
+    const { request, success } = await outcome;
     if (cell.isDisposed || !request) return false;
     if (request.next_inputs[id]) setNextInput(notebook, cell, request.next_inputs[id]);
-    const success = request.ran.includes(id);
     const error = request.failed === id ? new lab.notebook.KernelError(request.error) : undefined;
     options.onCellExecuted({ cell, success, error });
     return success;
@@ -38,30 +37,45 @@ export class ServerExecutor {
   #batchFor(options) {
     const { notebook } = options;
     if (!this.#gathering.has(notebook)) {
-      const sources = new Map();
+      const batch = new Batch();
       const ready = Promise.resolve().then(() => {
         this.#gathering.delete(notebook);
         return kernelFor(options);
       });
       // Each waits for the one before, or two quick requests could swap on the way.
-      const handIn = Promise.all([ready, this.#lastHandIn]).then(([kernel]) => kernel && submit(kernel, notebook, sources));
-      this.#lastHandIn = handIn.catch(() => {});
-      const finished = Promise.all([ready, handIn])
-        .then(([kernel, request]) => request && outcomeOf(request, kernel, options.sessionContext))
-        .catch(error => void explainFailureToRun('The cells could not be run', error, Room.of(notebook)));
-      this.#gathering.set(notebook, { sources, finished });
+      this.#lastHandIn = Promise.all([ready, this.#lastHandIn])
+        .then(async ([kernel]) => {
+          if (!kernel) return batch.hear(null);
+          Queue.of(options.sessionContext).follow(await submit(kernel, options, batch.sources), request => batch.hear(request));
+        })
+        .catch(error => {
+          batch.hear(null);
+          void explainFailureToRun('The cells could not be run', error, Room.of(notebook));
+        });
+      this.#gathering.set(notebook, batch);
     }
     return this.#gathering.get(notebook);
   }
 }
 
-/** Null if the server was restarted meanwhile and has forgotten the request. A strip says so. */
-async function outcomeOf(request, kernel, sessionContext) {
-  try {
-    return await Queue.of(sessionContext).finished(kernel.id, request);
-  } catch (error) {
-    if (error.status === 404) return null;
-    throw error;
+/** Gives each of its cells an outcome as soon as that cell has one, without waiting for the rest or for the save. */
+class Batch {
+  sources = new Map();
+  #outcomes = new Map();
+  #resolvers = [];
+  #settled = 0;
+
+  add(id, source) {
+    this.sources.set(id, source);
+    if (!this.#outcomes.has(id)) this.#outcomes.set(id, new Promise(resolve => this.#resolvers.push(resolve)));
+    return this.#outcomes.get(id);
+  }
+
+  /** Null if there is no request, or the server was restarted and has forgotten it. A strip says so. */
+  hear(request) {
+    const done = request?.steps_run ?? 0;
+    const upTo = !request || request.failed || hasEnded(request) ? this.#resolvers.length : done;
+    for (; this.#settled < upTo; this.#settled++) this.#resolvers[this.#settled]({ request, success: this.#settled < done });
   }
 }
 
@@ -75,11 +89,13 @@ async function kernelFor({ sessionContext, sessionDialogs }) {
   return sessionContext.session?.kernel;
 }
 
-async function submit(kernel, notebook, sources) {
+async function submit(kernel, { notebook, notebookConfig: { recordTiming } }, sources) {
+  const metadata = { deletedCells: notebook.deletedCells.splice(0), recordTiming };
+  const choices = { metadata, record_timing: recordTiming, save_if_large: false };
   for (let tries = 1; ; tries++) {
     const path = notebook.sharedModel.getState('path');
     try {
-      const body = { path, cells: [...sources.keys()], sources: Object.fromEntries(sources) };
+      const body = { path, cells: [...sources.keys()], sources: Object.fromEntries(sources), ...choices };
       return await api('POST', `kernels/${kernel.id}/execute`, body);
     } catch (error) {
       // A cell made a moment ago may still be on its way to the room.

@@ -1,21 +1,22 @@
+import { news } from './events.js';
 import { api, button, coalesced, count, el, lab, pause } from './lab.js';
 import { logLines } from './log.js';
 import { badges } from './picker.js';
 
-const LOOK_AGAIN_MS = 2000;
+const LOG_READ_EVERY_MS = 2000;
 
 export class KernelsPanel extends lab.widgets.Widget {
   #list = el('div', { className: 'gm-Kernels-list' });
   #cards = new Map();
-  #timer;
 
-  constructor(events) {
+  constructor(sessions) {
     super();
     this.id = 'ganymede-kernels';
     this.title.caption = 'Kernels';
     this.addClass('gm-Kernels');
     this.node.append(el('h2', {}, 'Kernels'), this.#list);
-    events.stream.connect((_, event) => event.schema_id.startsWith('urn:ganymede:') && this.#refresh());
+    news.on(['open', 'lifecycle'], this, this.#refresh);
+    sessions.runningChanged.connect(this.#refresh);
   }
 
   onAfterShow() {
@@ -23,9 +24,7 @@ export class KernelsPanel extends lab.widgets.Widget {
   }
 
   #refresh = coalesced(async () => {
-    clearTimeout(this.#timer);
     if (!this.isVisible) return;
-    this.#timer = setTimeout(this.#refresh, LOOK_AGAIN_MS);
     const [kernels, sessions, { kernelspecs }] = await Promise.all(['kernels', 'sessions', 'kernelspecs'].map(path => api('GET', path)));
     for (const [id, card] of this.#cards) {
       if (kernels.some(kernel => kernel.id === id)) continue;
@@ -46,6 +45,7 @@ export class KernelsPanel extends lab.widgets.Widget {
 
 class Card {
   #id;
+  #timer;
   #facts = el('div');
   #lines = el('div');
   #log = el('details', { ontoggle: () => this.#readLog() }, el('summary', {}, 'Log'), el('div', { className: 'gm-Log' }, this.#lines));
@@ -72,7 +72,10 @@ class Card {
   }
 
   async #readLog() {
-    if (!this.#log.open) return;
+    clearTimeout(this.#timer);
+    if (!this.#log.open || !this.#log.offsetParent) return;
+    // New lines are no event, so a log that is on screen is read again.
+    this.#timer = setTimeout(() => this.#readLog().catch(error => console.debug('Ganymede:', error)), LOG_READ_EVERY_MS);
     const lines = await logLines(this.#id);
     const text = lines.map(line => line.textContent).join('');
     if (text !== this.#lines.textContent) this.#lines.replaceChildren(...lines); // Or a selection would be lost.

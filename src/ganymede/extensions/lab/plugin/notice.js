@@ -1,6 +1,7 @@
 import { Banner } from './banner.js';
 import { cellNamer, goToCell, hasCell } from './cell-names.js';
 import { showDifferences } from './differences-dialog.js';
+import { news } from './events.js';
 import { api, button, coalesced, explainFailureToRun, lab } from './lab.js';
 import { showLog } from './log.js';
 import { ADOPTION_TEXT, lossText, progressText, stopText, successText } from './notice-text.js';
@@ -30,7 +31,7 @@ export class LossNotice {
     return notices.get(panel);
   }
 
-  constructor(panel, queue, events) {
+  constructor(panel, queue) {
     notices.set(panel, this);
     this.#panel = panel;
     this.#queue = queue;
@@ -40,13 +41,12 @@ export class LossNotice {
     context.statusChanged.disconnect(panel._onSessionStatusChanged, panel);
     context.kernelChanged.connect((_, { newValue }) => this.#follow(newValue));
     context.connectionStatusChanged.connect(this.#refresh);
-    const hear = (_, { schema_id, path, kernel_id, state, previous_state }) => {
+    news.on(['lifecycle', 'restore'], panel, ({ path, kernel_id, state, previous_state }) => {
       const isOurs = path === panel.context.localPath || path === this.#plan?.path || kernel_id === this.#kernel?.id;
       const isRoutine = [state, previous_state].every(it => ['busy', 'idle'].includes(it));
-      if (schema_id.startsWith('urn:ganymede:') && isOurs && !isRoutine) this.#refresh();
-    };
-    events.stream.connect(hear);
-    panel.disposed.connect(() => events.stream.disconnect(hear));
+      if (isOurs && !isRoutine) this.#refresh();
+    });
+    news.on(['open'], panel, () => panel.context.isReady && this.#refresh());
     queue.addEventListener('change', () => this.#followRestore());
     void panel.context.ready.then(() => this.#follow(this.#kernel));
   }
@@ -179,7 +179,7 @@ export class LossNotice {
       throw error;
     }
     this.#draw();
-    this.#queue.finished(id, this.#restoring).catch(error => console.debug('Ganymede:', error));
+    this.#queue.follow(this.#restoring, () => {});
   }
 
   async #discard() {

@@ -5,7 +5,7 @@ export function followOutputs(panel) {
   const { cells } = panel.context.model;
   const follow = cell => {
     if (cell.type !== 'code') return;
-    keepRedrawsToThePage(cell);
+    followDisplayUpdates(cell, keepRedrawsToThePage(cell));
     followTrust(cell);
   };
   [...cells].forEach(follow);
@@ -20,6 +20,19 @@ function followTrust(cell) {
   cell.sharedModel.metadataChanged.connect((_, { key }) => {
     // Later, so that the old outputs, which the same update clears, are never drawn as trusted.
     if (key === 'trusted') queueMicrotask(() => cell.isDisposed || (cell.trusted = Boolean(cell.getMetadata('trusted'))));
+  });
+}
+
+/** The server updates a display where it stands, which JupyterLab would not notice. */
+function followDisplayUpdates(cell, asRedraw) {
+  const { youtputs } = cell.sharedModel;
+  const redraw = asRedraw((position, output) => cell.outputs.set(position, output.toJSON()));
+  // The cell's observer, which adds and removes outputs, was there first and is called before this one.
+  cell.sharedModel.ymodel.observeDeep(events => {
+    for (const { target, path, keysChanged } of events) {
+      const isUpdate = target.parent === youtputs && (keysChanged?.has('data') || keysChanged?.has('metadata'));
+      if (isUpdate && !cell.isDisposed && path.at(-1) < cell.outputs.length) redraw(path.at(-1), target);
+    }
   });
 }
 
@@ -52,4 +65,5 @@ function keepRedrawsToThePage(cell) {
   shared.changed.disconnect(cell._onSharedModelChanged, cell);
   cell._onSharedModelChanged = asRedraw(cell._onSharedModelChanged);
   shared.changed.connect(cell._onSharedModelChanged, cell);
+  return asRedraw;
 }

@@ -1,5 +1,6 @@
 import { watchConflicts } from './conflicts.js';
 import { watchDeletion } from './deleted.js';
+import { news } from './events.js';
 import { ServerExecutor } from './executor.js';
 import { keepFocus } from './focus.js';
 import { KernelsPanel } from './kernels-panel.js';
@@ -16,6 +17,7 @@ import { Queue } from './queue.js';
 import { recheckKernel } from './reconnecting.js';
 import { Room } from './room.js';
 import { saveThroughTheRoom, watchSaves } from './saving.js';
+import { drawWidgetsInOrder } from './widgets.js';
 
 document.head.append(
   Object.assign(document.createElement('link'), { rel: 'stylesheet', href: new URL('style.css', import.meta.url) }),
@@ -35,11 +37,13 @@ export default [
     autoStart: true,
     activate: app => {
       lab.app = app;
+      news.reconnect();
       for (const factory of ['Notebook', 'Editor']) {
         app.docRegistry.addWidgetExtension(factory, {
           createNew(widget, context) {
             const room = Room.watch(context, app);
             if (!room) return;
+            room.addEventListener('up', () => news.reconnect());
             void explainFailureToOpen(widget, room, app.commands);
             followMoves(context, room);
             saveThroughTheRoom(context, room, app.serviceManager.contents);
@@ -54,13 +58,14 @@ export default [
         createNew(panel) {
           const queue = Queue.of(panel.sessionContext);
           new Prompts(panel, queue);
-          const notice = new LossNotice(panel, queue, app.serviceManager.events);
+          const notice = new LossNotice(panel, queue);
           watchCapabilities(panel);
           followOutputs(panel);
           const room = Room.of(panel.context.model);
           if (!room) return;
           recheckKernel(panel, room, notice);
           keepFocus(panel);
+          drawWidgetsInOrder(panel);
         },
       });
     },
@@ -105,7 +110,7 @@ export default [
     autoStart: true,
     activate: async app => {
       const svgstr = await (await fetch(new URL('icon.svg', import.meta.url))).text();
-      const panel = new KernelsPanel(app.serviceManager.events);
+      const panel = new KernelsPanel(app.serviceManager.sessions);
       panel.title.icon = new lab['ui-components'].LabIcon({ name: 'ganymede:kernels', svgstr });
       app.shell.add(panel, 'left', { rank: 250 });
     },
