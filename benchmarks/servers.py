@@ -30,8 +30,11 @@ TOKEN = "bench"
 
 
 def install(name):
-    """Returns the peer's name and version."""
-    python = environment(name, *PEERS[name]) / "python"
+    return title(environment(name, *PEERS[name]), name)
+
+
+def title(bin_folder, name):
+    python = bin_folder / "python"
     return (
         f"{name} " + run(python, "-c", f"import importlib.metadata as m; print(m.version('{name}'))").strip()
     )

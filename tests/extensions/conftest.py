@@ -1,19 +1,13 @@
-import os
-
 import pytest
 from playwright.sync_api import sync_playwright
-from support.browser import Window
+from support.browser import Window, launch_chromium
 from support.notebooks import write_notebook
-from support.programs import need
 
 
 @pytest.fixture(scope="module")
 def browser():
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=need("chromium"), args=quiet, chromium_sandbox=os.geteuid() != 0
-        )
+        yield launch_chromium(playwright)
 
 
 @pytest.fixture

@@ -1,10 +1,12 @@
 """JupyterLab in a real Chromium, driven as a person would drive it."""
 
+import os
 import re
 
 from playwright.sync_api import expect
 
 from support.client import PATIENCE
+from support.programs import need
 
 expect.set_options(timeout=2 * PATIENCE * 1000)
 
@@ -19,6 +21,13 @@ NO_SERVER = [
     "status of 503",
     "404 .*/api/kernels/",
 ]
+
+
+def launch_chromium(playwright):
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
+    return playwright.chromium.launch(
+        executable_path=need("chromium"), args=quiet, chromium_sandbox=os.geteuid() != 0
+    )
 
 
 class Window:

@@ -5,12 +5,10 @@ from importlib.metadata import version
 from support.programs import environment
 
 
-def install_stock_lab(*libraries):
-    """Returns its bin folder. Its kernel and these libraries are in the versions that we have."""
-    ours = (
-        f"{name}=={version(name)}" for name in ("ipykernel", "ipywidgets", "jupyterlab-widgets", *libraries)
-    )
-    return environment("JupyterLab", f"jupyterlab=={version('jupyterlab-js')}", *ours)
+def install_stock_lab(name, *libraries):
+    """Returns its bin folder. Its kernel and widgets are in the versions that we have."""
+    ours = (f"{package}=={version(package)}" for package in ("ipykernel", "ipywidgets", "jupyterlab-widgets"))
+    return environment(name, f"jupyterlab=={version('jupyterlab-js')}", *ours, *libraries)
 
 
 def stock_lab_command(bin_folder):
@@ -18,6 +16,7 @@ def stock_lab_command(bin_folder):
     return [
         bin_folder / "jupyter-lab",
         "--no-browser",
+        "--allow-root",
         "--ip=127.0.0.1",
         "--expose-app-in-browser",
         "--LabApp.news_url=",

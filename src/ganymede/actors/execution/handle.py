@@ -55,6 +55,7 @@ class JobNews:
     step: int | None
     """Of a Restore: the one that is running, or at which it stopped."""
     current: str | None
+    has_begun: bool
     failed: str | None
     error: Json | None
     prompt: Message | None
@@ -71,7 +72,6 @@ class JobSnapshot(JobNews):
     cells: Sequence[CodeCell]
     is_batch: bool
     ran: tuple[str, ...]
-    has_begun: bool
     execution_count: int | None
     incomplete: tuple[str, ...]
     """The cells of which some output was dropped."""

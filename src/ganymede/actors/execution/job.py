@@ -64,7 +64,14 @@ class Job:
 
     def take_news(self) -> JobNews | None:
         """None if nothing has changed since the last call. Otherwise it also wakes whoever waits."""
-        facts = self.status, len(self.ran), self.current, self.failed, self.prompt
+        facts = (
+            self.status,
+            len(self.ran),
+            self.current,
+            self.failed,
+            self.prompt,
+            self.replay and self.has_begun,
+        )
         if facts == self._reported:
             return None
         self._changed.set()
@@ -82,6 +89,7 @@ class Job:
             steps_run=len(self.ran),
             step=self.step,
             current=self.current,
+            has_begun=self.has_begun,
             failed=self.failed,
             error=self.error,
             prompt=self.prompt,
@@ -112,7 +120,6 @@ class Job:
             cells=self.cells,
             is_batch=self.order.is_batch,
             ran=tuple(self.ran),
-            has_begun=self.has_begun,
             execution_count=self.execution_count,
             incomplete=tuple(self.incomplete),
             save_error=self.save_error,

@@ -115,6 +115,7 @@ def news_model(context: Context, job: execution.JobNews) -> Json:
         "total": job.total,
         "steps_run": job.steps_run,
         "current": job.current or None,
+        "has_begun": job.has_begun,
         "failed": job.failed or None,
         "error": job.error,
         "next_inputs": job.next_inputs,
@@ -128,7 +129,6 @@ def news_model(context: Context, job: execution.JobNews) -> Json:
 
 def _model(context: Context, job: execution.JobSnapshot) -> Json:
     model = news_model(context, job) | {
-        "has_begun": job.has_begun,
         "ran": [cell_id for cell_id in job.ran if cell_id],
         "execution_count": job.execution_count,
         "incomplete": job.incomplete,
