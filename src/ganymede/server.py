@@ -16,7 +16,7 @@ from ganymede.actors import system
 from ganymede.actors.handles import Actors
 from ganymede.actors.runtime import memory
 from ganymede.actors.runtime.spawn import spawn
-from ganymede.actors.runtime.threads import RealThreads
+from ganymede.actors.runtime.threads import RealThreads, prompt_switches
 from ganymede.backends.chain import KernelChain
 from ganymede.backends.in_app.files_tokens import FilesTokens
 from ganymede.backends.in_app.inbox import Inbox
@@ -99,6 +99,7 @@ async def open_server(
     sigpipe.silence_outgoing()
     makers = extensions.enabled(config)
     async with AsyncExitStack() as stack:
+        stack.enter_context(prompt_switches())
         storage, last = stack.enter_context(_storage(config, author, takes_over))
         port = stack.enter_context(closing(Port(config, last.port if config.port == 0 else None)))
         files_tokens = FilesTokens(lambda: f"{port.url}api/contents")

@@ -38,7 +38,7 @@ def test_a_document_holds_what_it_is_given_and_so_do_its_updates(kind, versions)
     for content in versions:
         document.write(content)
         assert document.content() == content
-    for updates in (document.take_updates(), [document.whole()]):
+    for updates in (document.take_updates(), document.whole()):
         reopened = KINDS[kind]("second")
         reopened.replay(updates)
         assert FORM.exact(reopened.content(), content) == content
@@ -67,7 +67,7 @@ def test_the_layout_is_jupyter_ydocs():
     ours.write(content)
     theirs.set(content)
     copy = YNotebook(Doc())
-    copy.ydoc.apply_update(ours.whole())
+    copy.ydoc.apply_update(ours.missing_from(b"\0"))
 
     def layout(value):
         if hasattr(value, "keys"):
@@ -83,7 +83,7 @@ def test_the_layout_is_jupyter_ydocs():
 def test_gaining_trust_does_not_make_an_offline_client_diverge(change, diverges):
     document, client = SharedDocument("notebook", "seed"), Replica(1, is_notebook=True)
     document.write(notebook({"a": "A"}))
-    client.apply(document.whole())
+    client.apply(document.missing_from(b"\0"))
     typed = client.type(0, "offline", at_end=True)
     document.write(notebook([code_cell("a", "A") | change]))
     assert document.has_diverged(client.state_vector(), typed) is diverges

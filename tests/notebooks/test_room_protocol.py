@@ -42,7 +42,7 @@ class Tab:
 
     async def receive(self):
         with trio.move_on_after(0.01):
-            self.incoming += map(ywire.read_message, await self.peer.take())
+            self.incoming += map(ywire.read_message, map(b"".join, await self.peer.take()))
         said = self.incoming.popleft() if self.incoming else None
         if isinstance(said, ywire.StateVector):
             self.outgoing.append(ywire.Update(self.replica.missing_from(said.data), True))
@@ -97,7 +97,7 @@ def test_sound_messages_are_taken():
 
 def test_an_emoji_put_straight_into_an_array_is_refused():
     """pycrdt would loop for ever on reading it."""
-    cells = next(item for item in read_update(new_room().whole()).items if item.root == "cells")
+    cells = next(item for item in read_update(new_room().missing_from(b"\0")).items if item.root == "cells")
     beside_a_cell = ywire.pack(1, 1, 7, 0) + b"\x84" + ywire.pack(cells.writer, cells.start, "🪐".encode(), 0)
     assert feed(ywire.pack(ywire.SYNC, ywire.UPDATE, beside_a_cell)) == "BadInput"
 

@@ -47,7 +47,8 @@ def from_host_json(data):
 
 
 def legacy_frame(message):
-    is_text, payload = LEGACY.encode(message)
+    is_text, pieces = LEGACY.encode(message)
+    payload = b"".join(pieces)
     return payload.decode() if is_text else payload
 
 
@@ -57,7 +58,7 @@ WAYS_IN = {
     "host": (as_host_json, lambda data: from_json("shell", data)),
 }
 WAYS_OUT = [
-    lambda message: client.decode_v1(V1.encode(message)[1]),
+    lambda message: client.decode_v1(b"".join(V1.encode(message)[1])),
     lambda message: client.decode_legacy(legacy_frame(message)),
     lambda message: from_host_json(to_json(message)),
 ]

@@ -24,7 +24,7 @@ def new_room():
 
 def sound_messages():
     doc = Doc(client_id=7)
-    doc.apply_update(new_room().whole())
+    doc.apply_update(new_room().missing_from(b"\0"))
     cells, before = doc.get("cells", type=Array), doc.get_state()
     updates = []
     for edit in (

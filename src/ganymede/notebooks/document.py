@@ -37,5 +37,5 @@ class Document(Protocol):
 
     def take_updates(self) -> list[bytes]: ...
 
-    def whole(self) -> bytes:
-        """One update that stands for all so far."""
+    def whole(self) -> list[bytes]:
+        """Updates that stand for all so far."""

@@ -9,9 +9,10 @@ from ganymede.protocol.jsontext import Json
 
 CACHED_CELL_BYTES = 16_384
 """A larger cell is mostly long strings, which are quick to encode and would double in memory."""
+PIECE_BYTES = 2**20
 
 _SPLIT_TYPES = ("text/", "application/javascript", "image/svg+xml")
-_indented = json.JSONEncoder(indent=1, sort_keys=True, ensure_ascii=False, check_circular=False).encode
+_quoted: Callable[[str], str] = json.encoder.encode_basestring
 
 
 class Encoder:
@@ -20,20 +21,26 @@ class Encoder:
     def __init__(self, *, drops_ids: bool = False) -> None:
         """With `drops_ids`, a notebook whose version has no cell ids is encoded without them."""
         self._written = _CellCache(_written_cell, drops_ids)
-        self._signed = _CellCache(lambda cell: b"".join(_signed_parts(marks.unmarked(cell))), drops_ids)
+        self._signed = _CellCache(lambda cell: _signed(marks.unmarked(cell)), drops_ids)
 
     def file_bytes(self, notebook: Json) -> bytes:
+        return b"".join(self.file_pieces(notebook))
+
+    def file_pieces(self, notebook: Json) -> Iterator[bytes]:
         # Only a top-level key can follow a line break and one space.
-        before, _, after = _encoded(_head(notebook) | {"cells": []}).partition(b'\n "cells": []')
-        pieces = [before, b'\n "cells": [']
+        before, _, after = _encoded(_head(notebook) | {"cells": []}, "\n").partition(b'\n "cells": []')
+        parts, size = [before, b'\n "cells": ['], 0
         for position, cell in enumerate(self._written.encode(notebook)):
-            pieces += (b",\n  " if position else b"\n  ", cell)
-        return b"".join([*pieces, b"\n ]" if notebook["cells"] else b"]", after, b"\n"])
+            parts += (b",\n  " if position else b"\n  ", cell)
+            if (size := size + len(cell)) >= PIECE_BYTES:
+                yield b"".join(parts)
+                parts, size = [], 0
+        yield b"".join([*parts, b"\n ]" if notebook["cells"] else b"]", after, b"\n"])
 
     def signed_bytes(self, notebook: Json) -> Iterator[bytes]:
         for key, value in sorted(_head(notebook).items()):
-            yield from _signed_parts(key)
-            yield from self._signed.encode(notebook) if key == "cells" else _signed_parts(value)
+            yield _signed(key)
+            yield from self._signed.encode(notebook) if key == "cells" else [_signed(value)]
 
 
 class _CellCache:
@@ -65,8 +72,23 @@ def _head(notebook: Json) -> Json:
     return notebook | {"metadata": metadata}
 
 
-def _encoded(value: Json) -> bytes:
-    return _indented(value).encode("utf-8", "backslashreplace")
+def _encoded(value: Json, line_break: str) -> bytes:
+    return _indented(value, line_break).encode("utf-8", "backslashreplace")
+
+
+def _indented(value: Any, line_break: str) -> str:
+    """As json.dumps with indent=1 and sorted keys, which before Python 3.14 takes three times as long."""
+    inner = line_break + " "
+    if isinstance(value, dict) and value:
+        pairs = [
+            f"{_quoted(key)}: {_quoted(item) if type(item) is str else _indented(item, inner)}"
+            for key, item in sorted(value.items())
+        ]
+        return f"{{{inner}{(',' + inner).join(pairs)}{line_break}}}"
+    if isinstance(value, list) and value:
+        items = [_quoted(item) if type(item) is str else _indented(item, inner) for item in value]
+        return f"[{inner}{(',' + inner).join(items)}{line_break}]"
+    return repr(value) if type(value) in (int, dict, list) else json.dumps(value)
 
 
 def _written_cell(cell: Json) -> bytes:
@@ -75,7 +97,7 @@ def _written_cell(cell: Json) -> bytes:
         cell["attachments"] = {name: _split_bundle(data) for name, data in cell["attachments"].items()}
     if cell["cell_type"] == "code":
         cell["outputs"] = [_split_output(output) for output in cell["outputs"]]
-    return _encoded(cell).replace(b"\n", b"\n  ")
+    return _encoded(cell, "\n  ")
 
 
 def _split_output(output: Json) -> Json:
@@ -93,14 +115,19 @@ def _split_bundle(data: Json) -> Json:
     }
 
 
-def _signed_parts(value: Any) -> Iterator[bytes]:
-    pending = [value]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict):
-            for key in sorted(value, reverse=True):
-                pending += (value[key], key)
-        elif isinstance(value, list):
-            pending += reversed(value)
-        else:
-            yield str(value).encode("utf-8", "surrogatepass")
+def _signed(value: Any) -> bytes:
+    parts: list[str] = []
+    _gather_signed(value, parts)
+    return "".join(parts).encode("utf-8", "surrogatepass")
+
+
+def _gather_signed(value: Any, parts: list[str]) -> None:
+    if isinstance(value, dict):
+        for key in sorted(value):
+            parts.append(key)
+            parts.append(item) if type(item := value[key]) is str else _gather_signed(item, parts)
+    elif isinstance(value, list):
+        for item in value:
+            _gather_signed(item, parts)
+    else:
+        parts.append(str(value))

@@ -4,6 +4,7 @@ A document's *content* is a JSON value that is never changed in place: a noteboo
 """
 
 import base64
+from collections.abc import Iterable
 from typing import Any, Literal, Protocol
 
 from ganymede.errors import BadInput
@@ -21,6 +22,9 @@ class Format(Protocol):
     def parse(self, data: bytes, name: str) -> Any: ...
 
     def serialize(self, content: Any) -> bytes: ...
+
+    def pieces(self, content: Any) -> Iterable[bytes]:
+        """The same bytes, without holding them all at once."""
 
     def aligned(self, parsed: Any, base: Any) -> Any:
         """What was parsed, with its parts named as they are in `base`, which may be None."""
@@ -53,6 +57,9 @@ class NotebookFormat:
 
     def serialize(self, content: Json) -> bytes:
         return self.encoder.file_bytes(content)
+
+    def pieces(self, content: Json) -> Iterable[bytes]:
+        return self.encoder.file_pieces(content)
 
     def aligned(self, parsed: Json, base: Json | None) -> Json:
         return ipynb.with_ids(merge.with_ids_from(base, parsed) if base else parsed)
@@ -108,6 +115,9 @@ class TextFormat:
 
     def serialize(self, content: str) -> bytes:
         return content.replace("\n", self._newline).encode()
+
+    def pieces(self, content: str) -> Iterable[bytes]:
+        return [self.serialize(content)]
 
     def aligned(self, parsed: str, base: str | None) -> str:
         return parsed

@@ -4,7 +4,9 @@ nbformat is imported only to upgrade an old file: it is slow to load, and needs 
 """
 
 import re
+import secrets
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 from ganymede.errors import BadInput
@@ -15,6 +17,9 @@ FIRST_MINOR_WITH_IDS = 5
 RICH_OUTPUTS = ("display_data", "execute_result")
 TRANSIENT_METADATA = ("orig_nbformat", "orig_nbformat_minor", "signature")
 
+SLICE_BYTES = 2**18
+
+_BETWEEN_CELLS = b"\n  },\n  {\n"
 _MERGE_MARKER = re.compile(r"^<{7} ", re.MULTILINE)
 _JSON_TYPE = re.compile(r"application/(.*\+)?json")
 
@@ -30,6 +35,9 @@ def new_cell(cell_id: str, cell_type: str, source: str) -> Json:
 
 def parse(data: bytes, name: str) -> Json:
     """Ids are left as they are in the file."""
+    with suppress(BadInput, UnicodeDecodeError):
+        if notebook := _parse_in_slices(data):
+            return clean(notebook, name)
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -104,6 +112,34 @@ def with_ids(notebook: Json) -> Json:
 def is_positional(cell_id: str) -> bool:
     """Whether `with_ids` could have made it."""
     return re.fullmatch(r"cell-\d+_*", cell_id) is not None
+
+
+def _parse_in_slices(data: bytes) -> Json | None:
+    """The parser keeps other threads waiting, so a large file in Jupyter's layout is cut between cells.
+
+    A cut anywhere else leaves a slice that does not parse, and then the caller reads the file whole.
+    """
+    cuts = [0]
+    while (cut := data.find(_BETWEEN_CELLS, cuts[-1] + SLICE_BYTES)) > 0:
+        cuts.append(cut + len(b"\n  },"))
+    if len(cuts) == 1:
+        return None
+
+    def read(before: str, start: int, end: int | None, after: str) -> Json:
+        return jsontext.parse_object(before + data[start:end].decode() + after, "it")
+
+    key = secrets.token_hex(8)  # So that nothing in the file can pass for what is added here.
+    head = read("", 0, cuts[1], f'"{key}"]}}')
+    if not isinstance(cells := head.get("cells"), list) or cells[-1:] != [key]:
+        return None
+    for start, end in pairwise(cuts[1:]):
+        middle = read(f'{{"{key}":[', start, end, "0]}")
+        if len(middle) > 1:
+            return None
+        cells[-1:] = middle[key]
+    tail = read(f'{{"{key}":[', cuts[-1], None, "")
+    cells[-1:] = tail.pop(key)
+    return head | tail
 
 
 def _is_json(text: str) -> bool:

@@ -86,8 +86,8 @@ class PlainNotebook:
     def note_replacement(self) -> None:
         """It has no clients to bring it old edits."""
 
-    def whole(self) -> bytes:
-        return jsontext.dump(["write", self.content()])
+    def whole(self) -> list[bytes]:
+        return [jsontext.dump(["write", self.content()])]
 
     def take_updates(self) -> list[bytes]:
         updates, self._updates = self._updates, []

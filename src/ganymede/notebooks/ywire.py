@@ -12,6 +12,9 @@ PRESENCES_LIMIT = 4096
 SYNC, AWARENESS, CUSTOM = range(3)
 STATE_VECTOR, MISSING, UPDATE = range(3)
 
+Piece = bytes | memoryview
+"""Large messages are passed on in pieces, which spares copying them."""
+
 Presences = Mapping[int, tuple[int, bytes]]
 """A clock and a JSON state, by Yjs client id."""
 
@@ -45,6 +48,9 @@ class Reader:
         if self._at > len(self._data):
             raise BadInput("The message is cut short.")
         return self._data[self._at - size : self._at]
+
+    def rest(self) -> memoryview:
+        return memoryview(self._data)[self._at :]
 
     def blob(self) -> bytes:
         return self.take(self.number())
@@ -96,7 +102,7 @@ def read_message(message: bytes) -> Said | None:
 
 
 def pack(*parts: int | bytes) -> bytes:
-    return b"".join(_number(part) if isinstance(part, int) else _number(len(part)) + part for part in parts)
+    return b"".join(number(part) if isinstance(part, int) else number(len(part)) + part for part in parts)
 
 
 def pack_presences(presences: Presences) -> bytes:
@@ -114,9 +120,9 @@ def _read_presences(blob: bytes) -> Presences:
     return presences
 
 
-def _number(value: int) -> bytes:
-    encoded = bytearray()
-    while value > 0x7F:
-        encoded.append(value & 0x7F | 0x80)
-        value >>= 7
-    return bytes(encoded + bytes([value]))
+def number(value: int) -> bytes:
+    if value < 0x80:
+        return b"%c" % value
+    if value < 0x4000:
+        return b"%c%c" % (value & 0x7F | 0x80, value >> 7)
+    return b"%c%b" % (value & 0x7F | 0x80, number(value >> 7))

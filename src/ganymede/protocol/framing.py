@@ -12,8 +12,8 @@ from ganymede.protocol.message import Message, decode_buffers, from_object, from
 
 PART_LIMIT = 100_000
 
-Frame = tuple[bool, bytes]
-"""Whether a websocket message is text, and its payload."""
+Frame = tuple[bool, Sequence[bytes]]
+"""Whether a websocket message is text, and its payload in pieces, so that a large one is not copied."""
 
 
 @frozen
@@ -34,7 +34,7 @@ def _encode_v1(message: Message) -> Frame:
     )
     count = len(parts) + 1
     offsets = accumulate(map(len, parts), initial=8 * (count + 1))
-    return False, b"".join((struct.pack(f"<{count + 1}Q", count, *offsets), *parts))
+    return False, (struct.pack(f"<{count + 1}Q", count, *offsets), *parts)
 
 
 def _decode_v1(frame: bytes | str) -> Message:
@@ -46,23 +46,22 @@ def _decode_v1(frame: bytes | str) -> Message:
 
 def _encode_legacy(message: Message) -> Frame:
     text = (
-        b'{"header":%b,"parent_header":%b,"metadata":%b,"content":%b,'
-        b'"channel":"%b","msg_id":%b,"msg_type":%b%b}'
-    ) % (
-        message.header,
-        message.parent_header,
-        message.metadata,
+        b'{"header":%b,"parent_header":%b,"metadata":%b,"content":'
+        % (message.header, message.parent_header, message.metadata),
         message.content,
-        message.channel.encode(),
-        jsontext.dump(message.msg_id),
-        jsontext.dump(message.msg_type),
-        b"" if message.buffers else b',"buffers":[]',
+        b',"channel":"%b","msg_id":%b,"msg_type":%b%b}'
+        % (
+            message.channel.encode(),
+            jsontext.dump(message.msg_id),
+            jsontext.dump(message.msg_type),
+            b"" if message.buffers else b',"buffers":[]',
+        ),
     )
     if not message.buffers:
         return True, text
-    parts = (text, *message.buffers)
-    offsets = accumulate(map(len, parts[:-1]), initial=4 * (len(parts) + 1))
-    return False, b"".join((struct.pack(f">{len(parts) + 1}I", len(parts), *offsets), *parts))
+    sizes = (sum(map(len, text)), *map(len, message.buffers))
+    offsets = accumulate(sizes[:-1], initial=4 * (len(sizes) + 1))
+    return False, (struct.pack(f">{len(sizes) + 1}I", len(sizes), *offsets), *text, *message.buffers)
 
 
 def _decode_legacy(frame: bytes | str) -> Message:

@@ -8,6 +8,7 @@ import sqlite3
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,8 @@ class LogGone(Refusal):
     """The log or history is not this server's to add to, so it must be written whole."""
 
 
-def checksum(number: object, data: bytes) -> int:
-    return zlib.crc32(data, zlib.crc32(repr(number).encode()))
+def checksum(number: object, *data: bytes) -> int:
+    return reduce(lambda so_far, piece: zlib.crc32(piece, so_far), data, zlib.crc32(repr(number).encode()))
 
 
 class Access:

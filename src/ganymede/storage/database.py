@@ -21,7 +21,8 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 NAME = "store.sqlite3"
-FORMAT = 4
+ENTRY_SUFFIX = ".entry"
+FORMAT = 5
 """Format 1 was a file for each room. `format_1.py` reads it."""
 
 LOCK_WAIT_SECS = 10
@@ -88,10 +89,19 @@ _ADDED_IN_FORMAT_4 = (
     # The cells that have begun to run and not ended, as JSON. NULL if there are none.
     "ALTER TABLE logs ADD COLUMN begun TEXT",
 )
+_ADDED_IN_FORMAT_5 = (
+    """CREATE TABLE entry_files (
+        log_id TEXT NOT NULL REFERENCES logs (id) ON DELETE CASCADE,
+        number INTEGER NOT NULL,
+        name TEXT NOT NULL,  -- Of the file beside the database that has this entry's data.
+        PRIMARY KEY (log_id, number)
+    )""",
+)
 _UPGRADES = {
-    0: _FORMAT_2 + _ADDED_IN_FORMAT_3 + _ADDED_IN_FORMAT_4,
-    2: _ADDED_IN_FORMAT_3 + _ADDED_IN_FORMAT_4,
-    3: _ADDED_IN_FORMAT_4,
+    0: _FORMAT_2 + _ADDED_IN_FORMAT_3 + _ADDED_IN_FORMAT_4 + _ADDED_IN_FORMAT_5,
+    2: _ADDED_IN_FORMAT_3 + _ADDED_IN_FORMAT_4 + _ADDED_IN_FORMAT_5,
+    3: _ADDED_IN_FORMAT_4 + _ADDED_IN_FORMAT_5,
+    4: _ADDED_IN_FORMAT_5,
 }
 """By the format that is found. That of a new database is 0."""
 
@@ -214,6 +224,9 @@ class SqliteFile:
             aside.mkdir()
             for part in self.folder.glob(f"{self._path.name}*"):
                 part.rename(aside / part.name)
+            for entry in self.folder.glob(f"*{ENTRY_SUFFIX}"):
+                with suppress(OSError):  # A link, since the new store may be about to name it too.
+                    os.link(entry, aside / entry.name)
             logger.warning(
                 "The store is damaged (%s). It is kept in %s, and a new one is begun.", error, aside
             )

@@ -1,6 +1,7 @@
 """A room's dealings with its file: looking at it, saving it, and keeping conflict copies beside it."""
 
 import copy
+import hashlib
 import posixpath
 from contextlib import suppress
 from typing import Any
@@ -74,13 +75,15 @@ class RoomFile:
 
     def prepare(self, path: str, content: Any) -> Prepared:
         """Writes a draft. It is signed first, or another server could find the new file untrusted."""
-        data = self.format.serialize(content)
+        pieces, digest = self.format.pieces(content), hashlib.sha256()
         with explained(f"save {path}"):
             draft = Draft(self._root, self._root.locate(path))
             try:
                 draft.check_writable()
-                draft.append(data)
-                version = Version(draft.sync(), drafts.digest_of(data))
+                for piece in pieces:
+                    draft.append(piece)
+                    digest.update(piece)
+                version = Version(draft.sync(), digest.hexdigest())
                 self.sign(content)
             except BaseException:
                 draft.discard()

@@ -9,19 +9,20 @@ import json
 import logging
 import sqlite3
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import attrs
 
-from ganymede.errors import NotFound
+from ganymede.errors import NotFound, Refusal
 from ganymede.notebooks import ywire
 from ganymede.notebooks.formats import FORMATS, Kind
 from ganymede.notebooks.paths import api_path
 from ganymede.protocol import jsontext
 from ganymede.storage.access import Access, LogGone, checksum
-from ganymede.storage.database import Database
+from ganymede.storage.database import RESERVE_BYTES, Database
 from ganymede.storage.disk import Disk, Identity
+from ganymede.storage.entry_files import EntryFiles
 from ganymede.storage.histories import KEPT_SECS as HISTORIES_KEPT_SECS
 from ganymede.storage.histories import Histories
 from ganymede.storage.holdings import Holdings
@@ -32,15 +33,27 @@ logger = logging.getLogger(__name__)
 SAVED_LOGS_KEPT_SECS = 7 * 24 * 3600
 IDS_KEPT_SECS = 366 * 24 * 3600
 
+_Row = tuple[str, int, int, bytes, str | None]
+
 _UNDER = "(path = :path OR (path > :path || '/' AND path < :path || '0'))"
 
 
 class Store:
-    def __init__(self, database: Database, disk: Disk, owner: str, now: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        database: Database,
+        disk: Disk,
+        owner: str,
+        now: Callable[[], float],
+        largest_row: int = RESERVE_BYTES,
+    ) -> None:
+        """A larger entry goes in a file."""
         self._database = database
         self._disk = disk
         self._now = now
         self._access = Access(database, disk, owner, now, self._clear)
+        self._entry_files = EntryFiles(self._access, disk, owner)
+        self._largest_row = largest_row
         self.histories = Histories(self._access, now)
         self.holdings = Holdings(self._access)
 
@@ -102,6 +115,7 @@ class Store:
             db.execute(f"UPDATE files SET path = NULL WHERE {_UNDER}", {"path": path})
 
         self._access.attempt(delete)
+        self._entry_files.remove_unused()
 
     # Logs
 
@@ -142,10 +156,17 @@ class Store:
 
     def append(self, batch: Batch) -> None:
         """Raises a Refusal. It does no harm to repeat it."""
-        rows = _entry_rows(batch)
-        self._access.transact(lambda db: self._append(db, batch, rows))
+        try:
+            with ExitStack() as until_committed:
+                rows = self._rows(batch, until_committed)
+                self._access.transact(lambda db: self._append(db, batch, rows))
+        except Refusal:
+            self._entry_files.remove_unused()
+            raise
         for log_id in batch.replaces:
             self._access.remove(f"{log_id}.level")
+        if batch.replaces:
+            self._entry_files.remove_unused()
 
     def fall_behind(self, log_ids: Iterable[str]) -> None:
         """Before a save of edits that could not be stored."""
@@ -163,11 +184,25 @@ class Store:
         def migrate(db: sqlite3.Connection) -> None:
             if db.execute("INSERT OR IGNORE INTO migrations VALUES (?)", (name,)).rowcount:
                 for batch in batches():
-                    self._append(db, batch, _entry_rows(batch))
+                    self._append(db, batch, self._rows(batch, None))
 
         self._database.transact(migrate)
 
-    def _append(self, db: sqlite3.Connection, batch: Batch, rows: list[tuple[str, int, int, bytes]]) -> None:
+    def _rows(self, batch: Batch, until_committed: ExitStack | None) -> list[_Row]:
+        rows: list[_Row] = []
+        for number, updates in batch.entries:
+            pieces = [piece for update in updates for piece in (ywire.number(len(update)), update)]
+            if until_committed and sum(map(len, updates)) > self._largest_row:
+                self._access.transact(lambda db: None)  # This makes the folder.
+                name = self._entry_files.write(pieces, until_committed)
+                rows.append((batch.log_id, number, checksum(number, *pieces), b"", name))
+            else:
+                rows.append((batch.log_id, number, checksum(number, data := b"".join(pieces)), data, None))
+        if batch.standing:
+            rows.append((batch.log_id, 0, checksum(0, data := _standing_bytes(batch.standing)), data, None))
+        return rows
+
+    def _append(self, db: sqlite3.Connection, batch: Batch, rows: list[_Row]) -> None:
         owner = self._access.claim()
         if batch.is_whole:
             self._begin_log(db, batch, owner)
@@ -175,7 +210,9 @@ class Store:
         begun = json.dumps(batch.begun) if batch.begun else None
         if not db.execute(update, (batch.is_unsaved, begun, self._now(), batch.log_id, owner)).rowcount:
             raise LogGone
-        db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
+        db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", [row[:4] for row in rows])
+        in_files = [(log_id, number, name) for log_id, number, *_, name in rows if name]
+        db.executemany("INSERT OR REPLACE INTO entry_files VALUES (?, ?, ?)", in_files)
         if batch.standing:
             self._put_file(db, batch.file)
 
@@ -193,8 +230,10 @@ class Store:
     def _read_log(self, db: sqlite3.Connection, log_id: str) -> StoredLog:
         """Up to the first entry that is damaged."""
         standing, entries, is_whole = None, list[tuple[int, tuple[bytes, ...]]](), True
-        query = "SELECT number, checksum, CAST(data AS BLOB) FROM entries WHERE log_id = ? ORDER BY number"
-        for number, its_checksum, data in db.execute(query, (log_id,)).fetchall():
+        query = """SELECT number, checksum, CAST(data AS BLOB), name
+            FROM entries LEFT JOIN entry_files USING (log_id, number) WHERE log_id = ? ORDER BY number"""
+        for number, its_checksum, in_row, file in db.execute(query, (log_id,)).fetchall():
+            data: Any = in_row if file is None else self._entry_files.read(file)
             is_sound = isinstance(data, bytes) and its_checksum == checksum(number, data)
             if number == 0:
                 standing = _read_standing(data) if is_sound else None
@@ -226,6 +265,7 @@ class Store:
     # What has expired, and what dead servers have left
 
     def _clear(self, db: sqlite3.Connection) -> None:
+        self._entry_files.remove_unused_in(db)
         now = self._now()
         old = "SELECT id, owner FROM logs WHERE NOT is_unsaved AND touched < ?"
         rows = db.execute(old, (now - SAVED_LOGS_KEPT_SECS,)).fetchall()
@@ -260,13 +300,6 @@ def _begun_in(db: sqlite3.Connection, log_id: str) -> tuple[str, ...]:
     with suppress(ValueError, TypeError):  # There are none, or it is damaged.
         return tuple(map(str, json.loads(row[0])))
     return ()
-
-
-def _entry_rows(batch: Batch) -> list[tuple[str, int, int, bytes]]:
-    rows = [(number, ywire.pack(*updates)) for number, updates in batch.entries]
-    if batch.standing:
-        rows.append((0, _standing_bytes(batch.standing)))
-    return [(batch.log_id, number, checksum(number, data), data) for number, data in rows]
 
 
 def _read_updates(data: bytes) -> tuple[bytes, ...]:

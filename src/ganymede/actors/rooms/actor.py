@@ -98,13 +98,13 @@ class RoomActor:
 
     async def _take_turn(self) -> None:
         if alarm := self._alarms.pop_due():
-            self._on_alarm(alarm)
+            await self._on_alarm(alarm)
         elif self._awake and self._postponed:
             await self._handle(self._postponed.popleft())
         elif mail := await self._mailbox.receive(self._alarms.next_deadline):
             await self._handle(mail)
         if self._awake:
-            self._awake.end_turn()
+            await self._awake.end_turn()
             self._consider_sleep(self._awake)
 
     async def _handle(self, mail: Mail) -> None:
@@ -169,10 +169,10 @@ class RoomActor:
             self._postponed.append(mail)
             self._wake()
 
-    def _on_alarm(self, alarm: Alarm) -> None:
+    async def _on_alarm(self, alarm: Alarm) -> None:
         assert self._awake
         if alarm is not Alarm.SLEEP:
-            self._awake.on_alarm(alarm)
+            await self._awake.on_alarm(alarm)
         elif not self._holds:
             self._awake.begin_leaving()
 

@@ -31,7 +31,8 @@ STORE_AFTER_SECS = 1 / 32
 SAVE_AFTER_SECS = 0.75
 LONGEST_WAIT_SECS = 30.0
 WAIT_PER_SAVE_SECOND = 5
-"""A room whose saves are slow waits longer between them. The store has its edits meanwhile."""
+SAVED_BYTES_PER_SEC = 2 * 2**20
+"""A room whose saves are slow or large waits longer between them. The store has its edits meanwhile."""
 COPIES_SHOWN = 20
 COPIES_OWED_LIMIT = 32
 
@@ -98,7 +99,6 @@ class AwakeRoom:
         self.problem = opened.sight.problem
         self._file_wins = False
         self.is_leaving = False
-        self._save_after = SAVE_AFTER_SECS
         self._syncing: list[h.Sync | h.Flush] | None = None
         self._to_sync: list[h.Sync | h.Flush] = []
         """All but two have a sender that waits, which bounds how many there are."""
@@ -111,6 +111,7 @@ class AwakeRoom:
             with self.state.document.editing() as cells:
                 lasting.applier.explain_cut_off(cells, self.state.log.begun)
         self._note_sight(opened.sight, opened.is_other_document)
+        self._save_after = self._wait_to_save(0)
         self.show()
         if self.state.is_unsaved:
             self._save_soon()
@@ -151,31 +152,31 @@ class AwakeRoom:
             case f.Saved():
                 self._on_saved(mail)
             case f.SyncEnded():
-                self._on_sync_ended(mail)
+                await self._on_sync_ended(mail)
             case f.Stored():
                 self._on_stored(mail)
             case _:
                 assert_never(mail)
 
-    def on_alarm(self, alarm: Alarm) -> None:
+    async def on_alarm(self, alarm: Alarm) -> None:
         if alarm is Alarm.SAVE:
             self._save_soon()
         elif self._storing is None:
-            self._store()
+            await self._store()
 
-    def end_turn(self) -> None:
+    async def end_turn(self) -> None:
         """Sends on what the turn changed, and starts or schedules whatever that calls for."""
         self.state.log.begun = tuple(self._lasting.applier.begun)
         if self._is_stuck:
             self._peers.end_all()
-        self._peers.send_updates()
+        await self._peers.send_updates()
         if self._syncing is None and self._to_sync:
             self._sync()
         elif self._syncing is None and self.state.is_unsaved:
             self._alarms.set_within(Alarm.SAVE, self._save_after)
         if self._storing is None and (self._to_store or not self.is_stored):
             if self._to_store or (self.is_leaving and self._syncing is None and not self._has_stored_in_vain):
-                self._store()
+                await self._store()
             else:
                 self._alarms.set_within(
                     Alarm.STORE, self._store_after if self.state.log.has_news else self._retry_after
@@ -259,6 +260,10 @@ class AwakeRoom:
 
     # The file
 
+    def _wait_to_save(self, at_least: float) -> float:
+        for_its_size = self.stamp.size / SAVED_BYTES_PER_SEC if self.stamp else 0
+        return min(max(at_least, for_its_size, SAVE_AFTER_SECS), LONGEST_WAIT_SECS)
+
     def _save_soon(self) -> None:
         if not any(isinstance(mail, h.Sync) and mail.saves for mail in self._to_sync):
             self._to_sync.append(h.Sync(saves=True))
@@ -285,7 +290,7 @@ class AwakeRoom:
             self.state.give_up_on_file()
         self._note_sight(sight, is_other)
         self.show()
-        self._peers.send_updates()
+        await self._peers.send_updates()
         if not self.state.owed:
             for waiting in self._syncing or ():
                 if isinstance(waiting, h.Sync) and not waiting.saves:
@@ -328,24 +333,28 @@ class AwakeRoom:
             self._lasting.file = evolve(self._lasting.file, identities=identities_of(self.stamp))
         mail.answer.give(None)
 
-    def _on_sync_ended(self, mail: f.SyncEnded) -> None:
+    async def _on_sync_ended(self, mail: f.SyncEnded) -> None:
         problem, waiting, self._syncing = mail.problem, self._syncing or [], None
         if str(problem) != str(self.problem):
             self._publish(problem, None)
             if problem:
                 logger.warning("The room of %s is not being saved. %s", self._lasting.file.path, problem)
-        wait = 2 * self._save_after if problem else WAIT_PER_SAVE_SECOND * mail.seconds
-        self.problem, self._save_after = problem, min(max(wait, SAVE_AFTER_SECS), LONGEST_WAIT_SECS)
+        self.problem = problem
+        self._save_after = self._wait_to_save(
+            2 * self._save_after if problem else WAIT_PER_SAVE_SECOND * mail.seconds
+        )
         self._has_stored_in_vain = False
         self.show()
-        self._peers.send_updates()
+        await self._peers.send_updates()
         for waiter in waiting:
             waiter.answer.refuse(problem) if problem else waiter.answer.give(None)
 
     # The store
 
-    def _store(self) -> None:
+    async def _store(self) -> None:
         self._alarms.clear(Alarm.STORE)
+        if self.state.log.wants_restart:
+            await self._threads.run(self.state.compact)
         self._storing, self._to_store = self._to_store, []
         self._nursery.start_soon(self._tasks.store, self.state.batch(self._lasting.file))
 

@@ -67,11 +67,11 @@ class RoomLog:
             self._open = []
         return self._last_number
 
-    def restart(self, whole: bytes, standing: Standing) -> None:
+    def restart(self, whole: Sequence[bytes], standing: Standing) -> None:
         if self._id in self.stored_ids:
             self._id = self._new_id()
-        self._open, self._unstored, self._last_number = [], [(1, (whole,))], 1
-        self._first_size, self._added_size = len(whole), 0
+        self._open, self._unstored, self._last_number = [], [(1, tuple(whole))], 1
+        self._first_size, self._added_size = sum(map(len, whole)), 0
         self.standing, self._stored_facts, self.must_restart = standing, None, False
         self.generation += 1
 

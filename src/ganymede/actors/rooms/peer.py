@@ -1,8 +1,11 @@
 """A room's end of one client's connection."""
 
 from collections import deque
+from collections.abc import Sequence
 
 from trio.lowlevel import ParkingLot
+
+from ganymede.notebooks.ywire import Piece
 
 PEER_BACKLOG_LIMIT = 64 * 2**20
 
@@ -11,14 +14,14 @@ class Peer:
     """The queue to one connection. Past its bound it ends, and the client syncs again when it returns."""
 
     def __init__(self) -> None:
-        self._messages: deque[bytes] = deque()
+        self._messages: deque[Sequence[Piece]] = deque()
         self._bytes = self._largest = 0
         self._waiting = ParkingLot()
         self._has_ended = False
 
-    def put(self, message: bytes) -> None:
-        self._bytes += len(message)
-        self._largest = max(self._largest, len(message))
+    def put(self, *message: Piece) -> None:
+        self._bytes += (size := sum(map(len, message)))
+        self._largest = max(self._largest, size)
         if self._bytes - self._largest > PEER_BACKLOG_LIMIT:
             self._messages.clear()
             self.end()
@@ -30,7 +33,7 @@ class Peer:
         self._has_ended = True
         self._waiting.unpark()
 
-    async def take(self) -> list[bytes]:
+    async def take(self) -> list[Sequence[Piece]]:
         """Empty once it has ended."""
         while not self._messages and not self._has_ended:
             await self._waiting.park()

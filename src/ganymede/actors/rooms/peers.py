@@ -8,6 +8,7 @@ The room's answer may delete cells in which a returning client has typed. So it 
 edits have come, and until any conflict copy that holds them is safe.
 """
 
+import re
 from enum import Enum, auto
 from typing import TYPE_CHECKING, cast
 
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 APPLIED_IN_PLACE_BYTES = 64 * 2**10
 
 _NO_WRITERS = b"\0"
+_EMOJI = re.compile(rb"[\xf0-\xf4][\x80-\xbf]{3}")
+"""Checking where one goes can take a reading of the whole document."""
 
 
 class _Whole(Enum):
@@ -79,21 +82,22 @@ class Peers:
         self._exchanges.clear()
         self._presence.end_all()
 
-    def send_updates(self) -> None:
+    async def send_updates(self) -> None:
         """They wait for the conflict copies that hold what they delete."""
         self._state.collect()
         if self._exchanges and not self._state.log.has_stored_owed:
             return
         for update in self._state.take_outgoing():
             if level := [peer for peer, exchange in self._exchanges.items() if exchange.is_level]:
-                message = ywire.pack(ywire.SYNC, ywire.UPDATE, update)
+                head = ywire.pack(ywire.SYNC, ywire.UPDATE, len(update))
                 for peer in level:
-                    peer.put(message)
+                    peer.put(head, update)
         for peer, exchange in self._exchanges.items():
             if exchange.awaits is not None and not (exchange.returning_with and exchange.unanswered):
                 if exchange.shows_another:
                     peer.put(ywire.pack(ywire.SYNC, ywire.UPDATE, self._document.new_receipt()))
-                peer.put(ywire.pack(ywire.SYNC, ywire.MISSING, self._document.missing_from(exchange.awaits)))
+                missing = await self._threads.run(self._document.take_missing_from, exchange.awaits)
+                peer.put(ywire.pack(ywire.SYNC, ywire.MISSING, sum(map(len, missing))), *missing)
                 exchange.awaits, exchange.is_level = None, True
                 if exchange.shows_another:
                     self._ask(peer, self._document.state_vector())
@@ -148,7 +152,7 @@ class Peers:
         elif exchange.shows_another:
             exchange.shows_another = exchange.unanswered > 0
             return await self._threads.run(self._receive_into_copy, update.data)
-        elif len(update.data) <= APPLIED_IN_PLACE_BYTES:
+        elif len(update.data) <= APPLIED_IN_PLACE_BYTES and not _EMOJI.search(update.data):
             return self._receive(update.data, None)
         return await self._threads.run(self._receive, update.data, returning_with)
 

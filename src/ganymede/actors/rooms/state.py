@@ -172,8 +172,6 @@ class RoomState:
     # Storing
 
     def batch(self, file: FileRef) -> Batch:
-        if self.log.wants_restart:
-            self.compact()
         return self.log.batch(file, self.is_unsaved)
 
     def compact(self) -> None:

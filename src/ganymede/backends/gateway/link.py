@@ -158,7 +158,8 @@ class Link:
                     and b'"subshell_id":"' not in message.header.replace(b" ", b"")
                 ):
                     self._unanswered[message.msg_id] = message
-                is_text, payload = framing.encode(message)
+                is_text, pieces = framing.encode(message)
+                payload = b"".join(pieces)
                 await socket.send_message(payload.decode() if is_text else payload)
 
     async def _interrupt(self) -> None:

@@ -4,6 +4,7 @@ Each ping carries a position in the client's backlog, so its pong tells how far 
 """
 
 import struct
+from collections.abc import Sequence
 
 import trio
 from starlette.requests import HTTPConnection
@@ -100,16 +101,16 @@ class KernelSocket:
         """
         *earlier, status = self._frames(batch)
         self._pause = trio.CancelScope()
-        await self._write([*earlier, (PING, _POSITION.pack(self._reader.position)), status])
+        await self._write([*earlier, (PING, [_POSITION.pack(self._reader.position)]), status])
         with self._pause:
             await trio.sleep(PAUSE_AFTER_RESTARTING_SECS)
 
-    def _frames(self, batch: list[Message]) -> list[tuple[int, bytes]]:
+    def _frames(self, batch: list[Message]) -> list[tuple[int, Sequence[bytes]]]:
         return [
             (TEXT if is_text else BINARY, payload) for is_text, payload in map(self._framing.encode, batch)
         ]
 
-    async def _write(self, frames: list[tuple[int, bytes]]) -> None:
+    async def _write(self, frames: list[tuple[int, Sequence[bytes]]]) -> None:
         await self._socket.send(frames)
         self._written = self._reader.position
         if not self._ping_is_due:
@@ -119,7 +120,7 @@ class KernelSocket:
     async def _ping_soon(self) -> None:
         await trio.sleep(PING_AFTER_WRITE_SECS)
         self._ping_is_due = False
-        await self._socket.send([(PING, _POSITION.pack(self._written))])
+        await self._socket.send([(PING, [_POSITION.pack(self._written)])])
 
 
 def _is_restarting(message: Message) -> bool:

@@ -52,7 +52,7 @@ async def _forward(
     about = {"schema_id": schema, "__schema__": schema, "__schema_version__": "1", "__metadata_version__": 1}
     async for item in news:
         event = about | {"__timestamp__": timestamp(context.author.now())} | model(item)
-        await socket.send([(TEXT, jsontext.dump(event))])
+        await socket.send([(TEXT, [jsontext.dump(event)])])
     await socket.close(CloseReason.TRY_AGAIN_LATER, "This subscriber fell too far behind.")
 
 

@@ -2,8 +2,9 @@
 
 import contextlib
 import struct
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
+from itertools import groupby
 from typing import NoReturn
 
 import trio
@@ -29,7 +30,9 @@ LOGIN_ENDS = "ganymede.login_ends"
 """The key, in the scope of a browser's websocket, of a function that returns when its login has ended."""
 
 TEXT, BINARY, PING = int(Opcode.TEXT), int(Opcode.BINARY), int(Opcode.PING)
-Frames = Iterable[tuple[int, bytes]]
+Piece = bytes | memoryview
+Frames = Iterable[tuple[int, Sequence[Piece]]]
+"""Each payload is in pieces, so that a large one need not be copied."""
 
 
 class SocketClosed(Exception):
@@ -119,8 +122,8 @@ class WebSocket:
             raise
 
     async def send(self, frames: Frames) -> None:
-        """In one write. Cancelled midway, it leaves the socket unusable."""
-        await self._write(b"".join([_frame(opcode, payload) for opcode, payload in frames]))
+        """In one write, unless they are large. Cancelled midway, it leaves the socket unusable."""
+        await self._write([piece for opcode, payload in frames for piece in _frame(opcode, *payload)])
 
     async def close(self, code: int = CloseReason.NORMAL_CLOSURE, reason: str = "") -> None:
         """Sends the close frame, after any write under way. Whoever is receiving sees the answer."""
@@ -139,7 +142,7 @@ class WebSocket:
             if trio.current_time() - self._alive_at >= SILENCE_LIMIT_SECS:
                 raise SocketClosed
             if not self._writing.locked():
-                self.tasks.start_soon(self.send, [(PING, b"")])
+                self.tasks.start_soon(self.send, [(PING, ())])
 
     async def close_after(self, login_ends: Callable[[], Awaitable[None]]) -> None:
         await login_ends()
@@ -172,7 +175,7 @@ class WebSocket:
             self._events = self._parser.events()
         return event
 
-    async def _write(self, data: bytes, is_last: bool = False) -> None:
+    async def _write(self, pieces: Sequence[Piece], is_last: bool = False) -> None:
         try:
             self._writing.acquire_nowait()  # Spares a trip through the scheduler.
         except trio.WouldBlock:
@@ -181,7 +184,7 @@ class WebSocket:
             is_open = self._can_write and (is_last or not self._peer_has_closed)
             if is_open:
                 self._can_write = False
-                await self._write_all(memoryview(data))
+                await self._write_all(pieces)
                 self._can_write = not is_last
         except (trio.BrokenResourceError, trio.ClosedResourceError):
             is_open = False
@@ -196,20 +199,25 @@ class WebSocket:
         scope = self.tasks.cancel_scope
         scope.deadline = min(scope.deadline, trio.current_time() + CLOSE_SECS)
 
-    async def _write_all(self, data: memoryview) -> None:
-        self.bytes_passed += len(data)
-        while len(data) > WRITE_BYTES:
-            await self._stream.send_all(data[:WRITE_BYTES])
-            data = data[WRITE_BYTES:]
-            self._alive_at = trio.current_time()  # No ping can get through while a large message does.
-        await self._stream.send_all(data)
+    async def _write_all(self, pieces: Sequence[Piece]) -> None:
+        self.bytes_passed += (size := sum(map(len, pieces)))
+        if size <= WRITE_BYTES:
+            await self._stream.send_all(b"".join(pieces))
+            return
+        for is_large, run in groupby(pieces, lambda piece: len(piece) > READ_BYTES):
+            for data in run if is_large else [b"".join(run)]:
+                for start in range(0, len(data), WRITE_BYTES):
+                    await self._stream.send_all(memoryview(data)[start : start + WRITE_BYTES])
+                    self._alive_at = (
+                        trio.current_time()
+                    )  # No ping can get through while a large message does.
 
 
-def _frame(opcode: int, payload: bytes) -> bytes:
+def _frame(opcode: int, *payload: Piece) -> Sequence[Piece]:
     """A server's frames are not masked, so this is all there is to them."""
-    size = len(payload)
+    size = sum(map(len, payload))
     if size < 126:
-        return struct.pack("!BB", 0x80 | opcode, size) + payload
+        return struct.pack("!BB", 0x80 | opcode, size), *payload
     if size < 2**16:
-        return struct.pack("!BBH", 0x80 | opcode, 126, size) + payload
-    return struct.pack("!BBQ", 0x80 | opcode, 127, size) + payload
+        return struct.pack("!BBH", 0x80 | opcode, 126, size), *payload
+    return struct.pack("!BBQ", 0x80 | opcode, 127, size), *payload

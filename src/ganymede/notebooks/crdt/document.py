@@ -5,9 +5,13 @@ its own, merging them doubles it. So whenever a document takes content from else
 *marker*, under an id that shows it to be one. A copy with a marker that this one lacks is *foreign*, and is
 merged by its content.
 
+pycrdt keeps every other thread waiting while it works. So a notebook's first cells are written in *slices*,
+each under an id of its own, by which it can later be asked for alone.
+
 pycrdt's subscriptions must be freed on the thread that made them, so none outlives a call.
 """
 
+import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -16,7 +20,7 @@ from typing import Any
 from attrs import frozen
 from pycrdt import Doc, Map, Text, merge_updates
 
-from ganymede.notebooks import yupdate, ywire
+from ganymede.notebooks import yupdate, ywire, ywrite
 from ganymede.notebooks.cells import ClientChanges
 from ganymede.notebooks.crdt.shared_cell import read
 from ganymede.notebooks.crdt.shared_notebook import SharedNotebook
@@ -27,7 +31,7 @@ from ganymede.notebooks.yvalues import editable_text, into_y
 from ganymede.protocol.jsontext import Json
 
 # The top bits of the ids that the server writes under. Format 1 wrote everything under the first.
-_MARKER_TAG, _SERVER_TAG, _RECEIPT_TAG = 0x6A9E5, 0x6A9E6, 0x6A9E7
+_MARKER_TAG, _SERVER_TAG, _RECEIPT_TAG, _SLICE_TAG = 0x6A9E5, 0x6A9E6, 0x6A9E7, 0x6A9E8
 _NOTHING = b"\0\0"
 
 
@@ -55,6 +59,10 @@ class SharedDocument:
         self._updates: list[bytes] = []
         self._is_indexed = False
         self._strangers = 0
+        first = zlib.crc32(seed.encode())
+        self._slice_writers = (_SLICE_TAG << 32 | number & 0xFFFFFFFF for number in itertools.count(first))
+        self._fresh_slices: dict[int, bytes] = {}
+        """As they were written, for the first client. They are dropped at any change to the cells."""
 
     # As any document
 
@@ -62,6 +70,8 @@ class SharedDocument:
         with self._doc.transaction():
             for update in updates:
                 self._doc.apply_update(update)
+        if self._notebook:
+            self._notebook.note_replayed(sum(map(len, updates)))
 
     def peek(self) -> Any:
         return self._notebook.peek() if self._notebook else editable_text(str(self._text))
@@ -71,10 +81,16 @@ class SharedDocument:
             return self._notebook.content() if self._notebook else str(self._text)
 
     def write(self, content: Any) -> None:
-        count, matters = len(self._updates), True
+        self._ensure_indexed()
+        count, matters, self._fresh_slices = len(self._updates), True, {}
+        if self._notebook and self._notebook.is_empty:
+            for writer, update in self._notebook.fill(content["cells"], self._slice_writers):
+                self._doc.apply_update(update)
+                self._fresh_slices[writer] = update
+            self._updates += self._fresh_slices.values()
         with self._transaction():
             if self._notebook:
-                matters = self._notebook.write(content)
+                matters = self._notebook.write(content) or bool(self._fresh_slices)
             else:
                 set_text(self._text, content)
         if matters and len(self._updates) > count:
@@ -86,8 +102,11 @@ class SharedDocument:
     @contextmanager
     def editing(self) -> Iterator[SharedNotebook]:
         assert self._notebook
+        count = len(self._updates)
         with self._transaction():
             yield self._notebook
+        if len(self._updates) > count:
+            self._fresh_slices = {}
 
     def show(self, state: Json) -> None:
         with self._transaction():
@@ -99,8 +118,8 @@ class SharedDocument:
         updates, self._updates = self._updates, []
         return updates
 
-    def whole(self) -> bytes:
-        return self._doc.get_update()
+    def whole(self) -> list[bytes]:
+        return self._updates_for({})
 
     # As a shared one
 
@@ -157,7 +176,25 @@ class SharedDocument:
         return _is_ahead(update.clocks, known) or not deleted.deletions.covers(update.deletions)
 
     def missing_from(self, state_vector: bytes) -> bytes:
-        return self._doc.get_update(state_vector)
+        return b"".join(ywrite.as_one(self._updates_for(yupdate.read_clocks(state_vector))))
+
+    def take_missing_from(self, state_vector: bytes) -> list[ywire.Piece]:
+        """For a client."""
+        updates, self._fresh_slices = self._updates_for(yupdate.read_clocks(state_vector)), {}
+        return ywrite.as_one(updates)
+
+    def _updates_for(self, theirs: Clocks) -> list[bytes]:
+        """Each slice that they lack, and then the rest with all the deletions."""
+        ours, updates = dict(self._clocks()), []
+        slices = {writer: ours[writer] for writer in sorted(ours) if writer >> 32 == _SLICE_TAG}
+        deletions_size = len(self._doc.get_update(self.state_vector())) - 1 if slices else 0
+        for writer, clock in slices.items():
+            if (known := theirs.get(writer, 0)) == 0 and writer in self._fresh_slices:
+                updates.append(self._fresh_slices[writer])
+            elif known < clock:
+                update = self._doc.get_update(ywrite.state_vector(ours | {writer: known}))
+                updates.append(update[:-deletions_size] + ywrite.NO_DELETIONS)
+        return [*updates, self._doc.get_update(ywrite.state_vector({**theirs, **slices}))]
 
     def receive(self, data: bytes, returning_with: bytes | None = None) -> Received:
         """Raises BadInput, Foreign or Gap, having changed nothing.
@@ -210,7 +247,7 @@ class SharedDocument:
         self._admission.check(update, known)
         if self._admission.is_unsure_of(update, known):
             self._admission = yupdate.Admission()
-            self._admission.check(yupdate.read_update(self.whole()), {})
+            self._admission.check(yupdate.read_update(self.missing_from(ywrite.state_vector({}))), {})
             self._admission.check(update, known)
 
     def _apply(
@@ -218,6 +255,8 @@ class SharedDocument:
     ) -> Deletions:
         """Returns what it deleted."""
         notebook, deletions = self._notebook, [b"\0"]
+        if data != _NOTHING:
+            self._fresh_slices = {}
         with self._transaction():
             if notebook and any(item.is_text is not None for item in update.items):
                 notebook.refresh()  # It may move a cell, which can then no longer be read.
@@ -313,4 +352,4 @@ def _is_ahead(these: Clocks, those: Clocks) -> bool:
 
 
 def _is_servers(writer: int) -> bool:
-    return writer >> 32 in (_MARKER_TAG, _SERVER_TAG)
+    return writer >> 32 in (_MARKER_TAG, _SERVER_TAG, _SLICE_TAG)

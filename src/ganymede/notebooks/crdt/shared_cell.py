@@ -1,15 +1,26 @@
 """One cell in a Yjs document, in the layout that JupyterLab expects."""
 
 import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from attrs import define
 from pycrdt import Array, Map, Text
 
+from ganymede.notebooks import ywrite
 from ganymede.notebooks.crdt.text import set_text
 from ganymede.notebooks.yvalues import editable_text, into_y, valid_text
 from ganymede.protocol.jsontext import Json
+
+
+class Makers(NamedTuple):
+    text: Callable[[str], object]
+    map: Callable[[Json], object]
+    array: Callable[[list[Any]], object]
+
+
+FOR_PYCRDT = Makers(Text, Map, Array)
+FOR_AN_UPDATE = Makers(ywrite.NewText, ywrite.NewMap, ywrite.NewArray)
 
 
 @define(eq=False)
@@ -31,13 +42,16 @@ def read(shared: Map[Any] | Array[Any]) -> Any:
     return json.loads(str(shared))
 
 
-def new_cell(cell: Json, is_running: bool) -> Map[Any]:
+def new_cell(cell: Json, is_running: bool, new: Makers = FOR_PYCRDT) -> Any:
     parts = into_y(_other_keys(cell))
-    parts |= {"source": Text(editable_text(cell["source"])), "metadata": Map(into_y(cell["metadata"]))}
+    parts |= {
+        "source": new.text(editable_text(cell["source"])),
+        "metadata": new.map(into_y(cell["metadata"])),
+    }
     if cell["cell_type"] == "code":
-        parts["outputs"] = Array([_new_output(output) for output in cell["outputs"]])
+        parts["outputs"] = new.array([_new_output(output, new) for output in cell["outputs"]])
         parts["execution_state"] = "running" if is_running else "idle"
-    return Map(parts)
+    return new.map(parts)
 
 
 def has_layout(shared: Map[Any], cell_type: str) -> bool:
@@ -115,9 +129,11 @@ def _other_keys(cell: Json) -> Json:
     }
 
 
-def _new_output(output: Json) -> Map[Any]:
+def _new_output(output: Json, new: Makers = FOR_PYCRDT) -> Any:
     output = into_y(output)
-    return Map(output | {"text": Text(output["text"])} if output["output_type"] == "stream" else output)
+    return new.map(
+        output | {"text": new.text(output["text"])} if output["output_type"] == "stream" else output
+    )
 
 
 def _replace_outputs(shared: Array[Any], start: int, outputs: Sequence[Json]) -> None:

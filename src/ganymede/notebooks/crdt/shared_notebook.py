@@ -12,7 +12,7 @@ from typing import Any
 
 from pycrdt import Array, Doc, Map
 
-from ganymede.notebooks import ipynb, marks, yvalues
+from ganymede.notebooks import ipynb, marks, yvalues, ywrite
 from ganymede.notebooks.cells import PLACEHOLDER_PREFIX, ClientChanges, is_placeholder
 from ganymede.notebooks.crdt import shared_cell
 from ganymede.notebooks.crdt.shared_cell import SharedOutputs, Slot
@@ -22,10 +22,12 @@ from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 
 MOVES_REMEMBERED = 32
+READ_AT_ONCE_BYTES = 2 * 2**20
+LARGE_CELL_BYTES = 1000
 
 
 class SharedNotebook:
-    """All but `peek`, `noting_changes` and `take_client_changes` must be called in a transaction."""
+    """All but `peek`, `fill`, `noting_changes` and `take_client_changes` must be called in a transaction."""
 
     def __init__(self, doc: Doc[Any]) -> None:
         self._meta: Map[Any] = doc.get("meta", type=Map)
@@ -37,20 +39,42 @@ class SharedNotebook:
         self._stale: dict[Slot, None] = {}
         self._arrivals: dict[Slot, None] = {}
         """Slots whose ids are yet to be checked."""
-        self._hides_placeholder = False
+        self._hides_placeholder = self._is_indexed = False
+        self._replayed_bytes = 0
+        self._replayed: list[Any] | None = None
+        """The cells as `peek` last read them, for `index` to use."""
         self._client_changes: dict[Slot, bool] = {}
         """True for a cell that a client has put in, and false for one whose outputs it has changed."""
 
     # The whole
 
+    def note_replayed(self, size: int) -> None:
+        if size:
+            self._replayed, self._replayed_bytes = None, self._replayed_bytes + size
+
+    def _read_all(self) -> list[Any]:
+        """In one call is quickest, but would keep other threads waiting too long for a large notebook."""
+        if self._replayed is not None:
+            return self._replayed
+        if self._replayed_bytes < READ_AT_ONCE_BYTES or self._replayed_bytes < LARGE_CELL_BYTES * len(
+            self._cells
+        ):
+            raws: list[Any] = shared_cell.read(self._cells)
+        else:
+            raws = [shared_cell.read(cell) if isinstance(cell, Map) else None for cell in self._cells]
+        self._replayed = None if self._is_indexed else raws
+        return raws
+
     def peek(self) -> Json:
-        raws = (raw for raw in shared_cell.read(self._cells) if isinstance(raw, dict))
+        raws = (raw for raw in self._read_all() if isinstance(raw, dict))
         head = self._sound_head(shared_cell.read(self._meta))
         return ipynb.with_ids(head | {"cells": [ipynb.repaired_cell(raw) for raw in raws]})
 
     def index(self) -> None:
         """Once the stored updates have been replayed."""
-        for raw in shared_cell.read(self._cells):
+        raws, self._replayed = self._read_all(), None
+        self._is_indexed = True
+        for raw in raws:
             self._slots.append(slot := Slot("", None))
             if isinstance(raw, dict):
                 slot.is_running = raw.pop("execution_state", None) == "running"
@@ -66,6 +90,17 @@ class SharedNotebook:
         raw = shared_cell.read(self._meta)
         self._write_head(self._sound_head(yvalues.out_of_y(raw, self._head)), raw)
         return self._head | {"cells": [] if self._is_blank() else [slot.content for slot in self._slots]}
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._slots
+
+    def fill(self, cells: Sequence[Json], writers: Iterator[int]) -> Iterator[tuple[int, bytes]]:
+        """Of one that is empty. It takes the cells to be there, and the caller must apply these updates."""
+        self._slots = [Slot(cell["id"], cell) for cell in cells]
+        self._by_id = {slot.id: slot for slot in self._slots}
+        elements = (shared_cell.new_cell(cell, False, shared_cell.FOR_AN_UPDATE) for cell in cells)
+        return ywrite.fill_array("cells", elements, writers)
 
     def write(self, notebook: Json) -> bool:
         """Returns whether it changed more than which cells are trusted."""

@@ -109,7 +109,7 @@ class Tab:
             await self._travel()
             if not server.is_alive:
                 break
-            for said in map(ywire.read_message, messages):
+            for said in map(ywire.read_message, map(b"".join, messages)):
                 if isinstance(said, ywire.StateVector):
                     if said.data == b"\0":
                         self._is_synced = False
