@@ -1,6 +1,7 @@
 """Runs the benchmarks and prints their tables. Run nothing else meanwhile."""
 
 import argparse
+import compileall
 import importlib
 import re
 
@@ -26,6 +27,7 @@ parser.add_argument("--rounds", type=int, default=5)
 parser.add_argument("--write", action="store_true", help="put the results in docs/performance.md")
 options = parser.parse_args()
 
+compileall.compile_dir(PROJECT / "src", quiet=1)  # As the peers' installers do for them.
 for suite in options.suites or SUITES:
     table, chart = importlib.import_module(f"benchmarks.{suite}").run(options.rounds)
     print(f"\n{table}", flush=True)

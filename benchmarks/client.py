@@ -21,6 +21,7 @@ class Http:
         connection = http.client.HTTPConnection(*self.address, timeout=300)
         try:
             headers = {"authorization": f"token {self.token}", "content-type": "application/json"}
+            headers["accept"] = "application/json, text/event-stream"  # MCP asks for it.
             connection.request(method, path, body, headers)
             response = connection.getresponse()
             data = response.read()
@@ -61,8 +62,12 @@ class Socket:
 
     def send(self, payload, opcode=1):
         size = len(payload)
-        length = bytes([0x80 | size]) if size < 126 else struct.pack("!BH", 0xFE, size)
-        self.socket.sendall(bytes([0x80 | opcode]) + length + bytes(4) + payload)
+        if size >= 2**16:
+            self.socket.sendall(struct.pack("!BBQ4x", 0x80 | opcode, 0xFF, size))
+            self.socket.sendall(payload)
+        else:
+            length = bytes([0x80 | size]) if size < 126 else struct.pack("!BH", 0xFE, size)
+            self.socket.sendall(bytes([0x80 | opcode]) + length + bytes(4) + payload)
 
     def receive(self):
         while True:

@@ -17,7 +17,7 @@ from attrs import define
 from ganymede.errors import NoSpace
 from ganymede.notebooks.encoding import Encoder
 from ganymede.protocol.jsontext import Json
-from ganymede.storage.database import create_schema
+from ganymede.storage.database import RESERVE_BYTES, create_schema
 from ganymede.storage.disk import Entry, Private, Rename, Stamp
 from ganymede.storage.ledger import Ledger
 from ganymede.storage.root import Root
@@ -52,6 +52,7 @@ class Machine:
         self.full: set[str] = set()
         """The top folders that have no space."""
         self.can_exchange = True
+        self.largest_row = RESERVE_BYTES
         self.trashed: list[bytes] = []
         self.on_step: Callable[[Process, str], None] = lambda process, what: None
         self.on_call_end: Callable[[Process], None] = lambda process: None
@@ -112,6 +113,12 @@ class Machine:
             db.execute(
                 "CREATE TEMP TRIGGER watch AFTER INSERT ON entries BEGIN SELECT written(new.data); END"
             )
+            db.create_function(
+                "named", 1, lambda name: self._written_rows.append(self.names[f"{folder}/{name}"].synced)
+            )
+            db.execute(
+                "CREATE TEMP TRIGGER files AFTER INSERT ON entry_files BEGIN SELECT named(new.name); END"
+            )
             self.add(folder, None)
             self.sync_names()
         return self._databases[folder]
@@ -138,7 +145,7 @@ class Process:
     def storage(self, owner: str) -> Storage:
         root, store = (
             Root(Path(ROOT), self),
-            Store(_Database(self, self._machine), self, owner, trio.current_time),
+            Store(_Database(self, self._machine), self, owner, trio.current_time, self._machine.largest_row),
         )
         return Storage(
             root, store, self, Ledger(self.folder, root.folder), self.folder, None, self, self, self

@@ -3,6 +3,7 @@
 import errno
 import stat
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from attrs import Factory, frozen
@@ -12,6 +13,9 @@ from ganymede.storage.disk import Disk, Stamp
 from ganymede.storage.rewrites import Rewrites
 
 READ_LIMIT = 512 * 2**20
+
+_joined = lru_cache(maxsize=1024)(Path.joinpath)
+"""Open files are looked at every second, and making their paths took longer than looking."""
 
 
 @frozen(eq=False)
@@ -48,7 +52,7 @@ class Root:
 
     def stamp_if_there(self, path: str) -> Stamp | None:
         try:
-            return self.disk.stamp(self.folder / path)
+            return self.disk.stamp(_joined(self.folder, path))
         except (OSError, ValueError):
             return None
 

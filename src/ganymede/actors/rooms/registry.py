@@ -42,7 +42,7 @@ class _RoomFor(Ask[h.Room]):
 
 
 @mail_class
-class _RoomsInUse(Ask[list[h.Room]]):
+class _RoomsInUse(Ask[dict[h.Room, h.RoomSnapshot]]):
     """With none, the watch ends."""
 
 
@@ -101,7 +101,11 @@ class Registry:
             case _RoomFor():
                 mail.answer.give(self._room_for(mail))
             case _RoomsInUse():
-                rooms = [room for room in self._rooms if room.snapshot().users and not room.is_closed]
+                rooms = {
+                    room: seen
+                    for room in self._rooms
+                    if (seen := room.snapshot()).users and not room.is_closed
+                }
                 self._is_watching = bool(rooms)
                 mail.answer.give(rooms)
             case _EndOpenings():
@@ -234,7 +238,7 @@ class Registry:
         await room.ask(lease.hold)
         await self._mailbox.tell(_Used(room))
         if was_awake:
-            await _ask_each(await self._changed([room]), partial(h.Sync, saves=False))
+            await _ask_each(await self._changed({room: room.snapshot()}), partial(h.Sync, saves=False))
         return lease
 
     async def _watch(self) -> None:
@@ -250,13 +254,16 @@ class Registry:
             for room in await self._changed(rooms):
                 await room.nudge()
 
-    async def _changed(self, rooms: list[h.Room]) -> list[h.Room]:
-        paths = [room.snapshot().file.path for room in rooms]
-        stamps = await self._storage.threads.run(self._stamps, paths)
-        return [room for room, stamp in zip(rooms, stamps, strict=True) if stamp != room.snapshot().stamp]
+    async def _changed(self, rooms: dict[h.Room, h.RoomSnapshot]) -> list[h.Room]:
+        """A room's own save may have been the change, and it may have learned of that in the meantime."""
+        differing = await self._storage.threads.run(self._differing, rooms)
+        return [room for room, stamp in differing if stamp != room.snapshot().stamp]
 
-    def _stamps(self, paths: list[str]) -> list[Stamp | None]:
-        return [self._storage.root.stamp_if_there(path) for path in paths]
+    def _differing(self, rooms: dict[h.Room, h.RoomSnapshot]) -> list[tuple[h.Room, Stamp | None]]:
+        stamp_of = self._storage.root.stamp_if_there
+        return [
+            (room, stamp) for room, seen in rooms.items() if (stamp := stamp_of(seen.file.path)) != seen.stamp
+        ]
 
     async def _refresh(self, path: str) -> None:
         await _ask_each(self._under(path), partial(h.Sync, saves=False))

@@ -1,6 +1,7 @@
 """An actor's bounded queue of messages, some of which wait for an answer."""
 
 import math
+import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any, Generic, TypeVar, cast, dataclass_transform
@@ -16,11 +17,24 @@ from ganymede.errors import Refusal
 T = TypeVar("T")
 M = TypeVar("M")
 
+_unbuilt: set[type] = set()
+_building = threading.Lock()
+
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 def mail_class(kind: type[T]) -> type[T]:
-    """Makes a frozen class of mail. There are many, and slots, equality and repr would add to every start."""
-    return frozen(kind, eq=False, repr=False, slots=False)
+    """Makes a frozen class of mail. That is slow, and most are never sent, so it waits for the first."""
+
+    def build_and_init(mail: T, *arguments: object, **named: object) -> None:
+        with _building:
+            for unbuilt in filter(_unbuilt.__contains__, reversed(kind.__mro__)):
+                frozen(unbuilt, auto_detect=False, eq=False, repr=False, slots=False)
+                _unbuilt.remove(unbuilt)
+        kind.__init__(mail, *arguments, **named)
+
+    _unbuilt.add(kind)
+    kind.__init__ = build_and_init  # type: ignore[assignment]
+    return kind
 
 
 @mail_class

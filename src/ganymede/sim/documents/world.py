@@ -26,6 +26,8 @@ from ganymede.sim.playing import TICK, Outcome
 from ganymede.sim.server import Server
 
 SETTLE_SECS = 48.0
+LARGEST_ROW_BYTES = 200
+"""On some seeds, so that most entries of a log are files."""
 
 ALL_FAULTS = frozenset(
     {
@@ -72,6 +74,8 @@ class World:
         )
         machine.on_replace, machine.latency = self._on_replace, self._latency
         machine.can_exchange = scenario.can_exchange
+        if scenario.seed % 4 == 0:
+            machine.largest_row = LARGEST_ROW_BYTES
         self._words = Words()
         self._outsider = Outsider(machine, self._history, self._words)
         self._callers = Callers(outcome, self._outsider, self._words)
