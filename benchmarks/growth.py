@@ -43,13 +43,12 @@ def outputs(targets):
             targets.add(f"20,000 {what}, as a multiple of 2,000", GROWTH_LIMIT, many / few)
         targets.add("A million lines from a subprocess, s", None, secs("lines.ipynb", f"flood({LINES})"))
         printed = "".join(output["text"] for output in cells_in(server.root / "lines.ipynb")["a"]["outputs"])
-        targets.add(
-            "A million lines: how many are lost", 0, LINES - sum(map(str.isdigit, printed.split("\n")))
-        )
+        kept = {line for line in printed.split("\n") if line.isdigit()}
+        targets.add("A million lines: how many are lost", 0, LINES - len(kept))
 
 
 def longest_wait(server, action):
-    """Of another client, whose cells run on an in-app kernel. In milliseconds and in its quiet round trips."""
+    """Of another client, whose cells run on an in-app kernel. In ms and in its quiet round trips."""
     other = server.attach(server.open_session("echo"))
     quiet_ms = median_ms(lambda: other.run("x"), 200)
     with waits_of(lambda: other.run("x")) as waits:

@@ -12,6 +12,8 @@ from benchmarks.servers import install, started
 MESSAGES = 20_000
 LARGE_OUTPUTS = 10
 RESTART_PATIENCE_SECS = 15
+RESTART_POLL_SECS = 3
+"""jupyter_server looks for dead kernels this often, so the rounds spread their kills over that time."""
 PEERS = ("jupyter_server", "jupyverse")
 FLOOR = "hypercorn echo"
 
@@ -25,7 +27,7 @@ DEATH = "Kernel death to next result, ms"
 TARGETS = {START: 0.35, MEMORY: 0.65, SESSION: 0.4, ROUND_TRIP: 0.55, CPU: 0.2, LARGE: 0.5, DEATH: 0.05}
 
 
-def measure_server(server, can_restart):
+def measure_server(server, can_restart, phase):
     began = time.perf_counter()
     session = server.open_session("bare")
     kernel = server.attach(session)
@@ -43,6 +45,7 @@ def measure_server(server, can_restart):
     yield LARGE, (server.cpu_secs - cpu_before) / LARGE_OUTPUTS * 1e3
 
     if can_restart:
+        time.sleep((phase * RESTART_POLL_SECS - (time.perf_counter() - began)) % RESTART_POLL_SECS)
         kernel.socket.settimeout(RESTART_PATIENCE_SECS)
         began = time.perf_counter()
         os.kill(int(json.loads(line)["content"]["text"]), signal.SIGKILL)
@@ -76,7 +79,7 @@ def run(rounds):
                 figures = (
                     measure_floor(server)
                     if name == FLOOR
-                    else measure_server(server, not round_ or own[DEATH])
+                    else measure_server(server, not round_ or own[DEATH], (round_ + 0.5) / rounds)
                 )
                 for what, value in figures:
                     own[what].append(value)

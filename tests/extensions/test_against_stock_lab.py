@@ -60,7 +60,7 @@ _UNREPEATABLE = re.compile(
 )
 _SCREEN = """() => jupyterapp.shell.currentWidget.content.widgets.map(cell => [
     cell.node.querySelector('.jp-InputPrompt').textContent,
-    [...cell.outputArea.node.querySelectorAll('.jp-OutputArea-output')].map(output => output.innerText.trim()),
+    [...cell.outputArea.node.querySelectorAll('.jp-OutputArea-output')].map(it => it.innerText.trim()),
 ])"""
 _SETTINGS = {"windowingMode": "none", "recordTiming": True}
 

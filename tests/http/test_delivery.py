@@ -240,7 +240,7 @@ def test_a_dead_kernels_socket_closes_so_that_clients_do_not_return(client):
 
 
 def test_a_kernel_that_outruns_the_server_has_its_drops_announced(bare, monkeypatch):
-    monkeypatch.setattr("ganymede.backends.local.zeromq.INTAKE_LIMIT", 50_000)
+    monkeypatch.setattr("ganymede.backends.local.intake.INTAKE_LIMIT", 50_000)
     monkeypatch.setattr("ganymede.backends.local.zeromq.BATCH_MESSAGES", 1)
     kernel = bare.kernel("bare")
     seen = kernel.run(

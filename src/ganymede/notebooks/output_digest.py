@@ -36,7 +36,8 @@ class OutputDigest:
             if self._clears_next:
                 self._clear()
             if msg_type != "stream":
-                self._hashes[""].update(_essence(message))
+                for piece in _essence(message):
+                    self._hashes[""].update(piece)
                 return
             self._streams.append(message.content)
             self._stream_bytes += len(message.content)
@@ -46,8 +47,8 @@ class OutputDigest:
     def read(self) -> str:
         self._take_in_streams()
         parts = [_bytes(name) + part.digest() for name, part in sorted(self._hashes.items())]
-        update = _essence(self._last_update) if self._last_update else b""
-        return hashlib.sha256(b"".join(parts) + update).hexdigest()[:16]
+        update = _essence(self._last_update) if self._last_update else []
+        return hashlib.sha256(b"".join(parts + update)).hexdigest()[:16]
 
     def _clear(self) -> None:
         self._hashes = defaultdict[str, Any](hashlib.sha256)
@@ -66,15 +67,15 @@ class OutputDigest:
             )
 
 
-def _essence(output: Message) -> bytes:
+def _essence(output: Message) -> list[bytes]:
     content = output.read_content()
     if output.msg_type == "error":
-        return _bytes([content.get("ename"), _ADDRESS.sub("", str(content.get("evalue")))])
+        return [_bytes([content.get("ename"), _ADDRESS.sub("", str(content.get("evalue")))])]
     data = content["data"] if isinstance(content.get("data"), dict) else {}
     if WIDGET_VIEW in data:
-        return WIDGET_VIEW.encode()
+        return [WIDGET_VIEW.encode()]
     data["text/plain"] = _ADDRESS.sub("", str(data.get("text/plain")))
-    return b"".join(_bytes(kind) + _bytes(value) for kind, value in sorted(data.items()))
+    return [_bytes(part) for pair in sorted(data.items()) for part in pair]
 
 
 def _bytes(value: object) -> bytes:

@@ -13,7 +13,7 @@ class WidgetState:
         self._states: dict[str, Json] = {}
         self._buffers: dict[str, dict[str, Json]] = {}
 
-    def follow(self, comm: Json, buffers: Sequence[bytes]) -> None:
+    def follow(self, comm: Json, buffers: Sequence[bytes | memoryview]) -> None:
         comm_id, data = str(comm.get("comm_id")), comm.get("data")
         if not isinstance(data, dict) or not isinstance(state := data.get("state"), dict):
             return

@@ -54,6 +54,21 @@ def fill_array(root: str, elements: Iterable[Any], writers: Iterator[int]) -> It
         yield update.writer, update.finish()
 
 
+class Appender:
+    """Adds to an array after a known item. pycrdt would walk the whole array to get there."""
+
+    def __init__(self, writer: int) -> None:
+        self._writer = writer
+        self._clock = 0
+
+    def append(self, left: bytes, element: NewMap) -> tuple[bytes, bytes]:
+        """Returns an update, which must be applied, and the new item's id."""
+        own_id = (update := _Update(self._writer, self._clock)).add(element, _HAS_LEFT, left)
+        assert own_id
+        self._clock = update.clock
+        return update.finish(), own_id
+
+
 def state_vector(clocks: Clocks) -> bytes:
     return ywire.pack(len(clocks), *(number for pair in clocks.items() for number in pair))
 
@@ -67,20 +82,21 @@ def as_one(updates: Sequence[bytes]) -> list[ywire.Piece]:
 
 
 class _Update:
-    def __init__(self, writer: int) -> None:
+    def __init__(self, writer: int, clock: int = 0) -> None:
         self.writer = writer
-        self.count = self.size = self._clock = 0
+        self.count = self.size = 0
+        self._start = self.clock = clock
         self._writer = ywire.number(writer)
         self._parts: list[bytes] = []
 
     def finish(self) -> bytes:
-        return b"".join([ywire.pack(1, self.count, self.writer, 0), *self._parts, NO_DELETIONS])
+        return b"".join([ywire.pack(1, self.count, self.writer, self._start), *self._parts, NO_DELETIONS])
 
     def add(self, value: Any, flags: int, place: bytes) -> bytes | None:
         """Returns the id of a shared type."""
-        clock, parts = self._clock, self._parts
+        clock, parts = self.clock, self._parts
         self.count += 1
-        self._clock += 1
+        self.clock += 1
         if not (shared_type := _SHARED_TYPES.get(type(value))):
             parts.append(b"%c%b\1" % (flags | _VALUES, place))
             self._add_value(value)
@@ -97,7 +113,7 @@ class _Update:
                 left = self.add(item, _HAS_LEFT if left else 0, left or inside)
         elif value:
             self.count += 1
-            self._clock += len(value) if value.isascii() else len(value.encode("utf-16-le")) // 2
+            self.clock += len(value) if value.isascii() else len(value.encode("utf-16-le")) // 2
             self._add_text(b"%c%b" % (_STRING, inside), value)
         return own_id
 

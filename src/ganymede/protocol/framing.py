@@ -8,11 +8,18 @@ from attrs import frozen
 
 from ganymede.errors import BadInput
 from ganymede.protocol import jsontext
-from ganymede.protocol.message import Message, decode_buffers, from_object, from_parts
+from ganymede.protocol.message import (
+    LARGE_PART_BYTES,
+    Buffer,
+    Message,
+    decode_buffers,
+    from_object,
+    from_parts,
+)
 
 PART_LIMIT = 100_000
 
-Frame = tuple[bool, Sequence[bytes]]
+Frame = tuple[bool, Sequence[Buffer]]
 """Whether a websocket message is text, and its payload in pieces, so that a large one is not copied."""
 
 
@@ -41,7 +48,7 @@ def _decode_v1(frame: bytes | str) -> Message:
     if isinstance(frame, str):
         raise BadInput("the v1 framing has only binary frames")
     channel, *parts = _cut(frame, _read_offsets(frame, "<", "Q"))
-    return from_parts(channel.decode("utf-8", "replace"), parts)
+    return from_parts(str(channel, "utf-8", "replace"), parts)
 
 
 def _encode_legacy(message: Message) -> Frame:
@@ -67,10 +74,10 @@ def _encode_legacy(message: Message) -> Frame:
 def _decode_legacy(frame: bytes | str) -> Message:
     if isinstance(frame, str):
         whole = jsontext.parse_object(frame, "the message")
-        buffers = decode_buffers(whole)
+        buffers: Sequence[Buffer] = decode_buffers(whole)
     else:
         text, *buffers = _cut(frame, (*_read_offsets(frame, ">", "I"), len(frame)))
-        whole = jsontext.parse_object(text, "the message")
+        whole = jsontext.parse_object(bytes(text), "the message")
     return from_object(jsontext.optional(whole, "channel", str) or "shell", whole, buffers)
 
 
@@ -84,10 +91,13 @@ def _read_offsets(frame: bytes, order: str, word: str) -> tuple[int, ...]:
         raise BadInput("the frame ends inside its table of offsets") from None
 
 
-def _cut(frame: bytes, offsets: Sequence[int]) -> list[bytes]:
+def _cut(frame: bytes, offsets: Sequence[int]) -> list[Buffer]:
     if len(offsets) < 2 or offsets[-1] > len(frame) or sorted(offsets) != list(offsets):
         raise BadInput("the frame's offsets do not fit it")
-    return [frame[start:end] for start, end in pairwise(offsets)]
+    return [
+        (memoryview(frame) if end - start > LARGE_PART_BYTES else frame)[start:end]
+        for start, end in pairwise(offsets)
+    ]
 
 
 V1 = Framing("v1.kernel.websocket.jupyter.org", _encode_v1, _decode_v1)

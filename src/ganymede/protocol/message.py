@@ -26,6 +26,10 @@ FROM_KERNEL = (*TO_KERNEL, "iopub")
 _HEADER_DEFAULTS = {"session": "", "username": "", "version": PROTOCOL_VERSION}
 _LONGEST_CACHED_PART = 1024
 
+LARGE_PART_BYTES = 2**16
+Buffer = bytes | memoryview
+"""A large one stays where it arrived, since a copy would hold up the event loop."""
+
 
 class Message(NamedTuple):
     """The four parts are valid JSON objects in UTF-8. A tuple, because one is built for every output."""
@@ -40,11 +44,13 @@ class Message(NamedTuple):
     parent_header: bytes
     metadata: bytes
     content: bytes
-    buffers: tuple[bytes, ...]
+    buffers: tuple[Buffer, ...]
     size: int
+    unread: list[Json] | None = None
+    """Large content as it was parsed on arrival. The first reader takes it, and the relay drops it."""
 
     def read_content(self) -> Json:
-        content: Json = jsontext.decode(self.content.decode())
+        content: Json = self.unread.pop() if self.unread else jsontext.decode(self.content.decode())
         return content
 
     def read_parent_header(self) -> Json:
@@ -64,24 +70,25 @@ class Message(NamedTuple):
         return self.msg_type.endswith("_request")
 
 
-def from_parts(channel: str, parts: Sequence[bytes]) -> Message:
+def from_parts(channel: str, parts: Sequence[Buffer]) -> Message:
     """Reads header, parent header, metadata, content and buffers, as ZeroMQ and the v1 framing hold them."""
     if len(parts) < 4:
         raise BadInput("a message needs a header, a parent header, metadata and content")
-    header, fields = jsontext.vet_object(parts[0], "the header")
+    header, fields = jsontext.vet_object(bytes(parts[0]), "the header")
     if not ("session" in fields and "username" in fields and "version" in fields):
         header = jsontext.dump(_HEADER_DEFAULTS | fields)
     msg_id, msg_type, session = _identify(fields)
-    parent_header, parent_id, parent_type = _read_parent(parts[1])
-    metadata = parts[2] if parts[2] == b"{}" else jsontext.vet_object(parts[2], "the metadata")[0]
-    content = jsontext.vet_object(parts[3], "the content")[0]
+    parent_header, parent_id, parent_type = _read_parent(bytes(parts[1]))
+    metadata = b"{}" if parts[2] == b"{}" else jsontext.vet_object(bytes(parts[2]), "the metadata")[0]
+    content, parsed = jsontext.vet_object(bytes(parts[3]), "the content")
     return Message(
         channel, msg_id, msg_type, session, parent_id, parent_type,
         header, parent_header, metadata, content, tuple(parts[4:]), sum(map(len, parts)),
+        [parsed] if len(content) > LARGE_PART_BYTES and channel == "iopub" else None,
     )  # fmt: skip
 
 
-def from_object(channel: str, whole: Json, buffers: Sequence[bytes] = ()) -> Message:
+def from_object(channel: str, whole: Json, buffers: Sequence[Buffer] = ()) -> Message:
     fields = _HEADER_DEFAULTS | jsontext.required(whole, "header", dict)
     parent = jsontext.optional(whole, "parent_header", dict) or {}
     header, parent_header = jsontext.dump(fields), _dump_part(parent)

@@ -89,7 +89,7 @@ class Mailbox(Generic[M]):
                     await self._receiver.park()
         if not self._mail:
             return None
-        self._senders.unpark_all()
+        self._senders.unpark()
         message = self._mail.popleft()
         self._in_hand = message.answer if isinstance(message, Ask) else None
         return message

@@ -10,6 +10,7 @@ from trio.lowlevel import ParkingLot
 
 from ganymede.backends.in_app.files_tokens import FilesTokens
 from ganymede.backends.in_app.inbox import Inbox
+from ganymede.backends.in_app.turns import in_its_turn
 from ganymede.errors import BadInput
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
@@ -152,4 +153,7 @@ class HostedRun:
             return None
 
     def _wake(self) -> None:
-        self._waiting.unpark()
+        if self._is_closed or self._queue.is_live():
+            self._waiting.unpark()
+        else:
+            in_its_turn(self._waiting.unpark)

@@ -3,20 +3,18 @@
 import hashlib
 import hmac
 import selectors
-from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager
 
 import trio
 import zmq
 
+from ganymede.backends.local.intake import MESSAGE_OVERHEAD, Intake
 from ganymede.backends.local.process import KernelProcess
 from ganymede.errors import BadInput
-from ganymede.protocol.message import SIZE_LIMIT, TO_KERNEL, Message, from_parts
+from ganymede.protocol.message import LARGE_PART_BYTES, SIZE_LIMIT, TO_KERNEL, Buffer, Message, from_parts
 from ganymede.seams import CannotSend, Dropped, RunEnded, Transport
 
-INTAKE_LIMIT = 256 * 2**20
-MESSAGE_OVERHEAD = 400
 PULL_MESSAGES = 256
 BATCH_MESSAGES = 64
 BATCH_BYTES = 256 * 2**10
@@ -31,7 +29,7 @@ _DELIMITER = b"<IDS|MSG>"
 # Plain numbers, and the binding's own methods: pyzmq's enums and wrappers cost more than the calls.
 _EVENTS, _READABLE = int(zmq.EVENTS), int(zmq.POLLIN)
 _NOW, _NOW_WITH_MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
-_send = zmq.backend.Socket.send
+_send: Callable[["Socket", Buffer, int, bool], object] = zmq.backend.Socket.send
 _get = zmq.backend.Socket.get
 
 Socket = zmq.Socket[bytes]
@@ -86,8 +84,7 @@ class ZeroMQTransport:
         self._sockets = sockets
         self._any_socket_fd = any_socket_fd
         self._signer = hmac.new(process.connection.key.encode(), digestmod=hashlib.sha256)
-        self._intake: deque[tuple[str, list[bytes], int] | Dropped] = deque()
-        self._intake_bytes = 0
+        self._intake = Intake()
         self._pulled_without_pause = 0
         self._outputs_in_a_row = 0
         self._waiting = trio.CancelScope()
@@ -103,8 +100,8 @@ class ZeroMQTransport:
         frames = [_DELIMITER, self._sign(parts), *parts, *message.buffers]
         try:
             for frame in frames[:-1]:
-                _send(socket, frame, _NOW_WITH_MORE)
-            _send(socket, frames[-1], _NOW)
+                _send(socket, frame, _NOW_WITH_MORE, len(frame) < LARGE_PART_BYTES)
+            _send(socket, frames[-1], _NOW, len(frames[-1]) < LARGE_PART_BYTES)
         except zmq.Again:
             raise CannotSend(f"The kernel has {SEND_QUEUE_MESSAGES} messages that it has not read.") from None
         # The descriptor is edge-triggered, and a send can swallow the edge of an arriving reply.
@@ -137,47 +134,31 @@ class ZeroMQTransport:
             pulled = 0
             while pulled < PULL_MESSAGES and _is_readable(socket):
                 frame = socket.recv(_NOW, False)
-                frames = [frame.bytes]
+                frames: list[Buffer] = [frame.bytes]
                 while frame.more:
                     frame = socket.recv(_NOW, False)
-                    frames.append(frame.bytes)
-                self._admit(channel, frames)
+                    frames.append(frame.bytes if len(frame) < LARGE_PART_BYTES else frame.buffer)
+                self._intake.add(channel, frames)
                 pulled += 1
             if channel == "iopub":
                 self._watch_for_overflow(pulled)
-
-    def _admit(self, channel: str, frames: list[bytes]) -> None:
-        size = sum(map(len, frames)) + MESSAGE_OVERHEAD
-        # Replies and statuses get more room than outputs, since clients wait on them.
-        if self._intake_bytes > INTAKE_LIMIT and (
-            self._intake_bytes > 2 * INTAKE_LIMIT or (channel == "iopub" and not _looks_like_status(frames))
-        ):
-            earlier = self._intake.pop() if isinstance(self._intake[-1], Dropped) else Dropped(0)
-            assert isinstance(earlier, Dropped)
-            self._intake.append(Dropped((earlier.count or 0) + 1))
-        else:
-            self._intake.append((channel, frames, size))
-            self._intake_bytes += size
 
     def _watch_for_overflow(self, pulled: int) -> None:
         """The kernel can have dropped something only if ZeroMQ's own queue was full."""
         self._pulled_without_pause = self._pulled_without_pause + pulled if pulled == PULL_MESSAGES else 0
         if self._pulled_without_pause >= HIGH_WATER_MARK:
             self._pulled_without_pause = 0
-            self._intake.append(Dropped(None))
+            self._intake.note_unknown_gap()
 
     def _read_batch(self) -> list[Message | Dropped]:
         batch: list[Message | Dropped] = []
-        bytes_before = self._intake_bytes
-        while (
-            self._intake and len(batch) < BATCH_MESSAGES and bytes_before - self._intake_bytes < BATCH_BYTES
-        ):
-            entry = self._intake.popleft()
-            if isinstance(entry, Dropped):
+        taken = 0
+        while self._intake and len(batch) < BATCH_MESSAGES and taken < BATCH_BYTES:
+            if isinstance(entry := self._intake.take(), Dropped):
                 batch.append(entry)
                 continue
             channel, frames, size = entry
-            self._intake_bytes -= size
+            taken += size
             try:
                 batch.append(self._read(channel, frames, size))
             except BadInput as error:
@@ -186,7 +167,7 @@ class ZeroMQTransport:
                     batch.append(Dropped(1, f"it was over {SIZE_LIMIT >> 20} MiB"))
         return batch
 
-    def _read(self, channel: str, frames: list[bytes], size: int) -> Message:
+    def _read(self, channel: str, frames: list[Buffer], size: int) -> Message:
         if size > SIZE_LIMIT + MESSAGE_OVERHEAD:
             raise BadInput(f"it is over {SIZE_LIMIT >> 20} MiB")
         if _DELIMITER not in frames[:-1]:
@@ -201,16 +182,13 @@ class ZeroMQTransport:
             self._outputs_in_a_row = 0
         return from_parts(channel, frames[start:])
 
-    def _sign(self, parts: list[bytes]) -> bytes:
+    def _sign(self, parts: Sequence[Buffer]) -> bytes:
         signer = self._signer.copy()
-        signer.update(b"".join(parts))
+        signer.update(b"".join(parts[:-1]))
+        signer.update(parts[-1])
         return signer.hexdigest().encode()
 
 
 def _is_readable(socket: Socket) -> bool:
     events: int = _get(socket, _EVENTS)  # type: ignore[assignment]
     return bool(events & _READABLE)
-
-
-def _looks_like_status(frames: list[bytes]) -> bool:
-    return b'"execution_state"' in frames[-1][:100]

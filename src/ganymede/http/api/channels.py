@@ -17,7 +17,7 @@ from ganymede.http.context import Context
 from ganymede.http.routing import Routes
 from ganymede.http.transport.websocket import BINARY, PING, TEXT, SocketClosed, WebSocket, accept
 from ganymede.protocol.framing import Framing, choose_framing
-from ganymede.protocol.message import TO_KERNEL, Message
+from ganymede.protocol.message import TO_KERNEL, Buffer, Message
 
 PING_AFTER_WRITE_SECS = 0.05
 PAUSE_AFTER_RESTARTING_SECS = 1.0
@@ -105,12 +105,12 @@ class KernelSocket:
         with self._pause:
             await trio.sleep(PAUSE_AFTER_RESTARTING_SECS)
 
-    def _frames(self, batch: list[Message]) -> list[tuple[int, Sequence[bytes]]]:
+    def _frames(self, batch: list[Message]) -> list[tuple[int, Sequence[Buffer]]]:
         return [
             (TEXT if is_text else BINARY, payload) for is_text, payload in map(self._framing.encode, batch)
         ]
 
-    async def _write(self, frames: list[tuple[int, Sequence[bytes]]]) -> None:
+    async def _write(self, frames: list[tuple[int, Sequence[Buffer]]]) -> None:
         await self._socket.send(frames)
         self._written = self._reader.position
         if not self._ping_is_due:

@@ -1,6 +1,7 @@
 """A websocket on a connection's raw stream, with batched writes and pongs that can be seen."""
 
 import contextlib
+import io
 import struct
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
@@ -87,19 +88,17 @@ class WebSocket:
 
     async def receive(self) -> bytes | str | events.Pong:
         """Only one task may call this. It must be called for the client's pings and close to be seen."""
-        pieces: list[bytes] = []
-        size = 0
+        so_far = io.BytesIO()  # It gives up its bytes without a copy.
         while True:
             match event := await self._next_event():
                 case events.Message():
-                    pieces.append(event.data.encode() if isinstance(event.data, str) else bytes(event.data))
-                    size += len(pieces[-1])
-                    if max(size, self._declared_size()) > SIZE_LIMIT:
+                    so_far.write(event.data.encode() if isinstance(event.data, str) else event.data)
+                    if max(so_far.tell(), self._declared_size()) > SIZE_LIMIT:
                         await self.fail(CloseReason.MESSAGE_TOO_BIG, f"The limit is {SIZE_LIMIT >> 20} MiB.")
                     if event.message_finished:
-                        whole = b"".join(pieces)
+                        whole = so_far.getvalue()
                         return whole.decode() if isinstance(event, events.TextMessage) else whole
-                case events.Pong() if not pieces:
+                case events.Pong() if not so_far.tell():
                     return event
                 case events.Ping():
                     # Only the latest ping need be answered, and reading must not wait for writing.

@@ -53,7 +53,7 @@ class SharedDocument:
         self._doc = _new_doc(_SERVER_TAG, seed)
         self._markers = _new_doc(_MARKER_TAG, seed)
         self._state: Map[Any] = self._doc.get("state", type=Map)
-        self._notebook = SharedNotebook(self._doc) if kind == "notebook" else None
+        self._notebook = SharedNotebook(self._doc, self._doc.client_id ^ 1) if kind == "notebook" else None
         self._text = Text() if self._notebook else self._doc.get("source", type=Text)
         self._admission = yupdate.Admission()
         self._updates: list[bytes] = []

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 from attrs import define
 from pycrdt import Array, Map, Text
 
-from ganymede.notebooks import ywrite
+from ganymede.notebooks import ywire, ywrite
 from ganymede.notebooks.crdt.text import set_text
 from ganymede.notebooks.yvalues import editable_text, into_y, valid_text
 from ganymede.protocol.jsontext import Json
+
+WALKED_OUTPUTS = 100
 
 
 class Makers(NamedTuple):
@@ -33,6 +35,8 @@ class Slot:
     shared: Map[Any] | None = None
     is_running: bool = False
     is_disturbed: bool = True
+    last_output: bytes | None = None
+    """Its id in Yjs, if it is known."""
     earlier_sources: tuple[str, ...] = ()
     """What it held each time that a client made it anew, the latest last."""
 
@@ -81,8 +85,9 @@ def write_keys(shared: Map[Any], wanted: Json, current: Json) -> None:
 
 
 class SharedOutputs:
-    def __init__(self, outputs: Array[Any], slot: Slot) -> None:
+    def __init__(self, outputs: Array[Any], slot: Slot, appender: ywrite.Appender) -> None:
         self._outputs = outputs
+        self._appender = appender
         self._slot = slot
 
     def __len__(self) -> int:
@@ -93,7 +98,18 @@ class SharedOutputs:
         return outputs
 
     def replace_from(self, start: int, outputs: Sequence[Json]) -> None:
-        _replace_outputs(self._outputs, start, outputs)
+        slot, left = self._slot, self._slot.last_output
+        slot.last_output = None
+        if start != len(self) or start < WALKED_OUTPUTS:
+            _replace_outputs(self._outputs, start, outputs)
+            return
+        if slot.is_disturbed or not left:
+            last = self._outputs.sticky_index(start - 1).to_json()["item"]
+            left = ywire.pack(last["client"], last["clock"])
+        for output in outputs:
+            update, left = self._appender.append(left, _new_output(output, FOR_AN_UPDATE))
+            self._outputs.doc.apply_update(update)
+        slot.last_output = left
 
     def update(self, position: int, keys: Json) -> None:
         if isinstance(output := self._outputs[position], Map):
@@ -113,6 +129,8 @@ class SharedOutputs:
 
     def take_disturbance(self) -> bool:
         was_disturbed, self._slot.is_disturbed = self._slot.is_disturbed, False
+        if was_disturbed:
+            self._slot.last_output = None
         return was_disturbed
 
 

@@ -29,7 +29,8 @@ LARGE_CELL_BYTES = 1000
 class SharedNotebook:
     """All but `peek`, `fill`, `noting_changes` and `take_client_changes` must be called in a transaction."""
 
-    def __init__(self, doc: Doc[Any]) -> None:
+    def __init__(self, doc: Doc[Any], second_writer: int) -> None:
+        self._appender = ywrite.Appender(second_writer)
         self._meta: Map[Any] = doc.get("meta", type=Map)
         self._cells: Array[Any] = doc.get("cells", type=Array)
         self._placeholder_id = f"{PLACEHOLDER_PREFIX}{doc.client_id & 0xFFFFFFFF:08x}"
@@ -288,7 +289,9 @@ class SharedNotebook:
         if (slot := self._by_id.get(cell_id)) and slot.is_disturbed:
             self._read(slot)
         cell = self._code_cell(cell_id)
-        return SharedOutputs(cell["outputs"], self._by_id[cell_id]) if cell is not None else None
+        return (
+            SharedOutputs(cell["outputs"], self._by_id[cell_id], self._appender) if cell is not None else None
+        )
 
     def _code_cell(self, cell_id: str, *, changes: bool = True) -> Map[Any] | None:
         slot = self._by_id.get(cell_id)

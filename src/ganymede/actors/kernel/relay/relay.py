@@ -204,6 +204,8 @@ class Relay:
             count = message.read_content().get("execution_count")
             request.execution_count = count if type(count) is int else None
         self._recorder.note_output(message)
+        if message.unread:
+            message.unread.clear()
         self._clients.tell_all(message)
         if message.parent_type == "kernel_info_request" and message.msg_type == "status":
             self._correct_status(message)
