@@ -1,5 +1,6 @@
 """Rooms, beside those of jupyter-server-ydoc and of jupyverse."""
 
+import gc
 import threading
 import time
 from contextlib import contextmanager
@@ -79,12 +80,14 @@ def waits_of(action):
         while not is_over.wait(0.002):
             waits.append(timed(action))
 
+    gc.disable()  # Its pauses here would be taken for the server's.
     (thread := threading.Thread(target=ask)).start()
     try:
         yield waits
     finally:
         is_over.set()
         thread.join()
+        gc.enable()
 
 
 def small_and_long(name):

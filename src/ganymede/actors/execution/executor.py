@@ -158,7 +158,6 @@ class Executor:
         if len(self._jobs) >= JOBS_QUEUED:
             raise Unavailable(f"This kernel has {JOBS_QUEUED} requests queued.")
         self._jobs.append(job)
-        self._report(job)
         place = job.order.notebook.key
         self._marked[job] = {position: (place, cell.id) for position, cell in enumerate(job.order.cells)}
         self._marks.update(self._marked[job].values())
@@ -334,8 +333,8 @@ class Executor:
                     None, aborts=is_partial and job.epoch == self._kernel.snapshot().epoch
                 )
             self._tasks.start_soon(self._save_and_report, job, status, must_save)
-        if self._jobs:
-            self._report(self._jobs[0])
+        for job in (self._jobs[0], self._jobs[-1]) if self._jobs else ():  # No other can have changed.
+            self._report(job)
 
     def _report(self, job: Job) -> None:
         if news := job.take_news():

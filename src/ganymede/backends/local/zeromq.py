@@ -29,7 +29,7 @@ _DELIMITER = b"<IDS|MSG>"
 # Plain numbers, and the binding's own methods: pyzmq's enums and wrappers cost more than the calls.
 _EVENTS, _READABLE = int(zmq.EVENTS), int(zmq.POLLIN)
 _NOW, _NOW_WITH_MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
-_send: Callable[["Socket", Buffer, int, bool], object] = zmq.backend.Socket.send
+_send: Callable[..., object] = zmq.backend.Socket.send
 _get = zmq.backend.Socket.get
 
 Socket = zmq.Socket[bytes]

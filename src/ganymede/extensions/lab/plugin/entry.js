@@ -1,7 +1,7 @@
 // JupyterLab loads a prebuilt extension through two functions. These are they, so no bundler is needed.
 (() => {
   const here = document.currentScript.src;
-  const wanted = ['application', 'apputils', 'coreutils', 'mainmenu', 'notebook', 'outputarea', 'services', 'ui-components']
+  const wanted = ['application', 'apputils', 'cells', 'coreutils', 'mainmenu', 'notebook', 'outputarea', 'services', 'ui-components']
     .map(name => `@jupyterlab/${name}`)
     .concat('@lumino/widgets', 'yjs');
   let shared;

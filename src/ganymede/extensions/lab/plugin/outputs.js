@@ -63,7 +63,13 @@ function keepRedrawsToThePage(cell) {
     cell.outputs.fromJSON(shared.getOutputs());
   });
   shared.changed.disconnect(cell._onSharedModelChanged, cell);
-  cell._onSharedModelChanged = asRedraw(cell._onSharedModelChanged);
+  const follow = cell._onSharedModelChanged;
+  cell._onSharedModelChanged = asRedraw((sender, change) => {
+    // Gaining trust draws all the outputs as they now are, so it spares drawing this change first.
+    const gainsTrust = change.outputsChange && !cell.trusted && shared.getMetadata('trusted');
+    if (gainsTrust) cell.trusted = true;
+    follow.call(cell, sender, gainsTrust ? { ...change, outputsChange: undefined, streamOutputChange: undefined } : change);
+  });
   shared.changed.connect(cell._onSharedModelChanged, cell);
   return asRedraw;
 }

@@ -8,6 +8,7 @@ import { lab } from './lab.js';
 import { watchCapabilities } from './missing-capability.js';
 import { followMoves } from './moving.js';
 import { LossNotice } from './notice.js';
+import './off-screen.js';
 import { markWhileOffline, watchConnection } from './offline.js';
 import { explainFailureToOpen } from './opening.js';
 import { followOutputs } from './outputs.js';
