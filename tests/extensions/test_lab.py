@@ -258,3 +258,43 @@ def test_a_cell_keeps_every_line_while_it_is_moved_or_deleted(opened, client, tm
     expect(window.output(0)).to_have_text("one two")
     expect(window.cell(0).locator(".jp-InputPrompt")).to_have_text("[1]:")
     eventually(lambda: [text_of(c) for c in cells_in(tmp_path / "a.ipynb").values()] == ["one\ntwo\n", ""])
+
+
+def test_an_output_widget_shows_lines_as_they_come_and_they_add_up(opened, client, new_window, tmp_path):
+    window = opened(
+        """import ipywidgets as w, os, threading, time
+out, button = w.Output(), w.Button(description='Press')
+button.on_click(out.capture()(lambda _: print('pressed')))
+def say(word):
+    with out:
+        print(word, 1, flush=True)
+        while not os.path.exists(word): time.sleep(0.01)
+        print(word, 2, flush=True)
+w.VBox([button, out])""",
+        "say('loop')",
+        "threading.Thread(target=say, args=['thread']).start()",
+    )
+    shown, wanted = window.output(0).locator(".widget-output"), "pressed"
+    window.run(0)
+    window.press("Press")
+    expect(shown).to_have_text(wanted)
+    for position, word in enumerate(("loop", "thread"), 1):
+        window.run(position)
+        expect(shown).to_have_text(wanted := f"{wanted} {word} 1")
+        (tmp_path / word).touch()
+        expect(shown).to_have_text(wanted := f"{wanted} {word} 2")
+    window.press("Press")
+    expect(shown).to_have_text(wanted := f"{wanted} pressed")
+    expect(window.reload().output(0).locator(".widget-output")).to_have_text(wanted)
+
+
+def test_a_notebook_of_several_slices_is_edited_and_run_with_no_polling(opened, tmp_path):
+    window, requests = opened("import time; time.sleep(1); 6 * 7", *["1"] * 1000), []
+    window.page.on("request", lambda request: requests.append(request))
+    window.run(0)
+    window.page.evaluate(
+        "jupyterapp.shell.currentWidget.model.sharedModel.getCell(1000).updateSource(1, 1, '🪐')"
+    )
+    expect(window.output(0)).to_have_text(re.compile("42"))
+    eventually(lambda: sources_in(tmp_path / "a.ipynb")[1:] == [*["1"] * 999, "1🪐"])
+    assert [it.method for it in requests if re.search("/execute|/requests/", it.url)] == ["POST"]

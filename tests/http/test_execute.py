@@ -1,6 +1,7 @@
 """Cells that the server runs, into the notebook."""
 
 import json
+from datetime import datetime
 
 import nbclient
 import nbformat
@@ -10,6 +11,7 @@ from support.client import content_of, eventually
 from support.notebooks import RoomClient, cells_in, code_cell, text_of, write_notebook
 from support.specs import BARE_KERNEL, install_spec
 
+from ganymede.backends.local import intake
 from ganymede.notebooks.outputs import OutputArea
 from ganymede.notebooks.plain import PlainOutputs
 
@@ -322,3 +324,46 @@ def test_outputs_that_were_cleared_do_not_come_back_when_their_cell_moves(client
     with room.editing():
         room.cells.append(Map(room.cells.pop(0)))
     assert text_of(room.sync().cell("a").to_py()) == ""
+
+
+@pytest.fixture
+def run_bare(serve, tmp_path):
+    """Runs one cell, and gives the job and what it printed."""
+
+    def run_bare(code):
+        install_spec("bare", BARE_KERNEL)
+        client, path = serve(), write_notebook(tmp_path / "a.ipynb", {"a": code})
+        location = client.submit(client.start("bare"), {"path": "a.ipynb", "cells": "all"})
+        return client.json("GET", f"{location}?wait=150", timeout=None), text_of(cells_in(path)["a"])
+
+    return run_bare
+
+
+def test_a_flood_that_is_far_larger_than_the_intake_is_all_kept(run_bare, monkeypatch):
+    """A million lines and the real limits, all divided by eight."""
+    monkeypatch.setattr(intake, "INTAKE_LIMIT", intake.INTAKE_LIMIT // 8)
+    monkeypatch.setattr(intake, "PACK_AFTER_BYTES", intake.PACK_AFTER_BYTES // 8)
+    job, printed = run_bare("flood(125_000)")
+    assert (job["status"], job["incomplete"]) == ("ok", [])
+    assert printed.split() == list(map(str, range(125_000)))
+
+
+@pytest.mark.parametrize(
+    "limit", ["backends.local.intake.INTAKE_LIMIT", "actors.execution.output_writer.CELL_OUTPUT_LIMIT"]
+)
+def test_past_a_limit_there_is_one_notice_and_the_job_says_so(run_bare, monkeypatch, limit):
+    monkeypatch.setattr(f"ganymede.{limit}", 50_000)
+    monkeypatch.setattr("ganymede.backends.local.zeromq.BATCH_MESSAGES", 1)
+    job, printed = run_bare("flood(20_000)")
+    assert (job["incomplete"], printed.count("dropped")) == (["a"], 1)
+
+
+def test_timings_are_recorded_only_when_asked_for_and_never_left_stale(client, tmp_path):
+    path, kernel_id = write_notebook(tmp_path / "a.ipynb", {"a": "1"}), client.start("python3")
+    client.poll(client.submit(kernel_id, {"path": "a.ipynb", "cells": "all", "record_timing": True}))
+    timing = cells_in(path)["a"]["metadata"]["execution"]
+    in_order = ["iopub.status.busy", "iopub.execute_input", "shell.execute_reply", "iopub.status.idle"]
+    assert timing.keys() == {*in_order, "shell.execute_reply.started"}
+    assert sorted(in_order, key=lambda key: datetime.fromisoformat(timing[key])) == in_order
+    client.run_cells(kernel_id, "a.ipynb", "all")
+    assert cells_in(path)["a"]["metadata"] == {}

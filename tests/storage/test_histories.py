@@ -108,7 +108,7 @@ def test_a_damaged_step_is_never_run_and_the_plan_says_that_it_is_cut(start, tmp
     assert (worker.join(start()).sources(), worker.plan()["is_cut"]) == (["B"], True)
 
 
-@pytest.mark.parametrize("older", [2, 3])
+@pytest.mark.parametrize("older", [2, 3, 4])
 def test_an_older_store_keeps_its_file_ids_and_gains_what_it_lacked(start, tmp_path, state, older):
     def file_id(client):
         body = {"format": "json", "type": "notebook"}
@@ -119,7 +119,8 @@ def test_an_older_store_keeps_its_file_ids_and_gains_what_it_lacked(start, tmp_p
     worker.client.server.stop()
     with store(state) as db:
         db.executescript("DROP TABLE steps; DROP TABLE histories" if older == 2 else "")
-        db.executescript(f"DROP TABLE holdings; ALTER TABLE logs DROP begun; PRAGMA user_version = {older}")
+        db.executescript("DROP TABLE holdings; ALTER TABLE logs DROP begun" if older < 4 else "")
+        db.executescript(f"DROP TABLE entry_files; PRAGMA user_version = {older}")
     worker.join(start()).do("A")
     worker.client.server.stop()
     assert (worker.join(start()).sources(), file_id(worker.client)) == (["A"], before)

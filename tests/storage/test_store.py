@@ -264,3 +264,41 @@ def test_a_state_dir_of_release_0_1_0_opens_whole(serve, tmp_path):
     tab.save()
     assert tab.sources() == sources_in(root / "saved.ipynb") == ["select 6 * 7 -- online offline"]
     assert (os.listdir(state / "rooms"), list(root.rglob("*conflict*"))) == (["of-another-root.unsaved"], [])
+
+
+LARGE = "x" * 5_000_000
+
+
+def entry_files(root):
+    return list(root.parent.glob("state/stores/*/*.entry"))
+
+
+def test_a_large_room_is_stored_in_a_file_and_survives_a_kill(stack, root):
+    write_notebook(root / "a.ipynb", {"a": "A", "b": LARGE})
+    server = Daemon(stack, root, root.with_name("state"))
+    room = RoomClient(server.client, "a.ipynb")
+    server.client.json("POST", "api/cells/a.ipynb?save_if_large=0", {"source": "stored"})
+    server.kill()
+    (entry,) = entry_files(root)
+    assert database(root.parent).stat().st_size < len(LARGE) < entry.stat().st_size
+    assert entry.stat().st_mode & 0o077 == 0
+    entry.with_name("left.0.entry").touch()
+    room.socket = None
+    room.type("a", " offline")
+    server.start()
+    room.connect(server.client)
+    room.save()
+    assert sources_in(root / "a.ipynb") == room.sources() == ["A offline", LARGE, "stored"]
+    assert entry_files(root) == [entry]
+    server.client.json("DELETE", "api/contents/a.ipynb")
+    assert entry_files(root) == []
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda entry: os.truncate(entry, 1000)])
+def test_a_large_rooms_file_opens_though_its_entry_is_damaged(start, root, damage, caplog):
+    write_notebook(root / "a.ipynb", {"a": LARGE})
+    RoomClient(client := start(), "a.ipynb").type("a", "!")
+    client.server.stop()
+    damage(*entry_files(root))
+    assert RoomClient(start(), "a.ipynb").sources() == [LARGE + "!"]
+    assert "set aside" in caplog.text

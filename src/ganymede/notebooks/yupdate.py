@@ -53,6 +53,10 @@ class Item(NamedTuple):
     is_text: bool | None = None
     """If it is a shared type: whether that is a Text."""
 
+    @property
+    def needs(self) -> tuple[Id, ...]:
+        return (*self.neighbours, self.parent) if self.parent else self.neighbours
+
 
 class Container(NamedTuple):
     """What is known of the shared type that an item is in."""
@@ -158,8 +162,7 @@ class Admission:
         while waiting:
             writer = next(reversed(waiting))
             item, clock = queues[writer][0], clocks.get(writer, 0)
-            needs = (*item.neighbours, item.parent) if item.parent else item.neighbours
-            awaited = next((other for other, at in needs if at >= clocks.get(other, 0)), None)
+            awaited = next((other for other, at in item.needs if at >= clocks.get(other, 0)), None)
             if item.start > clock or awaited in waiting or (awaited is not None and not queues.get(awaited)):
                 raise Gap
             if awaited is not None:

@@ -245,10 +245,23 @@ class SharedDocument:
 
     def _admit(self, update: ParsedUpdate, known: Clocks) -> None:
         self._admission.check(update, known)
-        if self._admission.is_unsure_of(update, known):
+        if not self._admission.is_unsure_of(update, known):
+            return
+        # What clients wrote, and the slices that they wrote into, is mostly enough, and far quicker to read.
+        unread = {writer: clock for writer, clock in known.items() if _is_servers(writer)}
+        by_clients = yupdate.read_update(self.missing_from(ywrite.state_vector(unread)))
+        for item in (*by_clients.items, *update.items):
+            for writer, _ in item.needs:
+                if writer >> 32 == _SLICE_TAG:
+                    unread.pop(writer, None)
+        for skipped in (unread, {}):
             self._admission = yupdate.Admission()
-            self._admission.check(yupdate.read_update(self.missing_from(ywrite.state_vector({}))), {})
+            self._admission.check(
+                yupdate.read_update(self.missing_from(ywrite.state_vector(skipped))), skipped
+            )
             self._admission.check(update, known)
+            if not self._admission.is_unsure_of(update, known):
+                return
 
     def _apply(
         self, data: bytes, update: ParsedUpdate, *, is_live: bool = False, arrivals_win: bool | None = None
