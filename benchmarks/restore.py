@@ -1,6 +1,5 @@
 """What recording costs each cell, and how listing and running a plan grow with its length."""
 
-import time
 from statistics import mean
 
 from support.notebooks import write_notebook
@@ -11,10 +10,8 @@ from benchmarks.servers import started
 BLOCKS, CELLS_PER_BLOCK = 10, 40
 
 
-def finish(server, job, pause=0.001):
-    while (status := server.call("GET", job["request_url"])["status"]) in ("queued", "running"):
-        time.sleep(pause)
-    assert status == "ok"
+def finish(server, job):
+    assert server.call("GET", f"{job['request_url']}?wait=300")["status"] == "ok"
 
 
 def cell_runner(server):
@@ -42,12 +39,12 @@ def plan_costs(steps):
         write_notebook(server.root / "a.ipynb", {f"c{n}": f"select {n}" for n in range(steps // 5)})
         kernel = f"/api/kernels/{server.open_session('sqlite', 'a.ipynb')['kernel']['id']}"
         cells = [f"c{n % (steps // 5)}" for n in range(steps)]
-        finish(server, server.call("POST", f"{kernel}/execute", {"path": "a.ipynb", "cells": cells}), 0.05)
+        finish(server, server.call("POST", f"{kernel}/execute", {"path": "a.ipynb", "cells": cells}))
         server.call("POST", kernel.replace("api", "api/testing") + "/end", {"reason": "lost"})
         while len(server.call("GET", f"{kernel}/restore")["steps"]) < steps:
             pass
         listing_ms = median_ms(lambda: server.raw("GET", f"{kernel}/restore"), 9)
-        return listing_ms, timed(lambda: finish(server, server.call("POST", f"{kernel}/restore"), 0.05))
+        return listing_ms, timed(lambda: finish(server, server.call("POST", f"{kernel}/restore")))
 
 
 def run(rounds):

@@ -37,6 +37,15 @@ late = threading.Thread(target=lambda: (go.wait(), display('from a thread'))); l
     "out = w.Output(); display(out)\nwith out:\n    print('in', flush=True); display(HTML('<i>rich</i>'))",
     "with out: 1 / 0\nprint('outside')",
     "@w.interact(n=3)\ndef show(n): print('twice', n * 2)",
+    "def note(text): return Javascript(f'(window.ran ??= []).push({text!r})')",
+    "display(note('cleared')); clear_output()",
+    "script = display(note('first'), display_id=True)\nfor i in range(5): script.update(note(i))",
+    "log = w.Output(); display(log)",
+    """with log: display(note('in a widget'))
+for i in range(3):
+    time.sleep(0.1)
+    with log: print(i, flush=True)""",
+    "JSON(dict.fromkeys('abcdefgh', 0))",
     "len?",
     code_cell("tolerated", "{}['missing']", metadata={"tags": ["raises-exception"]}),
     "get_ipython().kernel.get_parent()['metadata']",
@@ -135,6 +144,9 @@ def test_the_screen_and_the_file_agree(ours, stock, new_window):
         expect(window.output(10)).to_contain_text("ZeroDivisionError")
         expect(window.output(12)).to_contain_text("twice 6")
         expect(window.page.locator(".execute-time", has_text="Last executed at")).to_have_count(len(PLAIN))
+        window.page.wait_for_function("window.ran.includes('in a widget')")
+        expect(window.page.locator(".jp-RenderedJSON")).to_contain_text("root")
+        assert window.page.evaluate("window.ran") == ["cleared", "first", *range(5), "in a widget"]
         seen.append((repeatable(window.page.evaluate(_SCREEN)), saved(window, client)))
         window.page.close()
     (their_screen, their_file), (our_screen, our_file) = seen

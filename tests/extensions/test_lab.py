@@ -298,3 +298,29 @@ def test_a_notebook_of_several_slices_is_edited_and_run_with_no_polling(opened, 
     expect(window.output(0)).to_have_text(re.compile("42"))
     eventually(lambda: sources_in(tmp_path / "a.ipynb")[1:] == [*["1"] * 999, "1🪐"])
     assert [it.method for it in requests if re.search("/execute|/requests/", it.url)] == ["POST"]
+
+
+def test_widget_state_is_saved_as_it_changes_and_with_no_page(opened, client, tmp_path):
+    def saved():
+        widgets = json.loads((tmp_path / "a.ipynb").read_text())["metadata"].get("widgets", {})
+        states = [model["state"] for kind in widgets.values() for model in kind["state"].values()]
+        return {state["_model_name"]: state for state in states}
+
+    client.json(
+        "PUT", "lab/api/settings/@jupyter-widgets/jupyterlab-manager:plugin", {"raw": '{"saveState": true}'}
+    )
+    window = opened(
+        "import ipywidgets as w, os, time; w.IntSlider(7)",
+        """print('begun', flush=True)
+while not os.path.exists('go'): time.sleep(0.01)
+with w.Output(): print('in')""",
+    )
+    window.run(0)
+    window.output(0).locator(".noUi-handle").press("ArrowRight")
+    eventually(lambda: saved().get("IntSliderModel", {}).get("value") == 8)
+    window.run(1)
+    expect(window.output(1)).to_contain_text("begun")
+    window.page.close()
+    (tmp_path / "go").touch()
+    assert eventually(lambda: saved().get("OutputModel"))["outputs"] == [stdout("in\n")]
+    assert saved()["IntSliderModel"]["value"] == 8

@@ -367,3 +367,61 @@ def test_timings_are_recorded_only_when_asked_for_and_never_left_stale(client, t
     assert sorted(in_order, key=lambda key: datetime.fromisoformat(timing[key])) == in_order
     client.run_cells(kernel_id, "a.ipynb", "all")
     assert cells_in(path)["a"]["metadata"] == {}
+
+
+def test_a_burst_of_more_than_a_clients_backlog_is_all_kept(run_bare):
+    job, printed = run_bare("flood(90, width=1_000_000)")
+    assert (job["incomplete"], printed.split()) == ([], list(map(str, range(90))))
+
+
+@pytest.mark.parametrize("how", ["cancel", "interrupt"])
+def test_a_cell_that_may_fail_has_not_succeeded_if_it_was_cut_short(client, tmp_path, how):
+    source = "import time; print('begun', flush=True); time.sleep(100)"
+    write_notebook(tmp_path / "a.ipynb", [code_cell("a", source, metadata={"tags": ["raises-exception"]})])
+    location = client.submit(kernel_id := client.start("python3"), {"path": "a.ipynb", "cells": "all"})
+    eventually(lambda: client.json("GET", "api/cells/a.ipynb")["cells"][0]["outputs"])
+    client.json(
+        *(("DELETE", location) if how == "cancel" else ("POST", f"api/kernels/{kernel_id}/interrupt"))
+    )
+    assert {"status": "error", "ran": [], "failed": "a"}.items() <= client.poll(location).items()
+
+
+def test_a_notebook_that_is_read_and_saved_back_amid_a_cell_loses_no_line(client, tmp_path):
+    path = write_notebook(tmp_path / "a.ipynb", {"a": "for n in range(3): print(n, flush=True); input()"})
+    location = client.submit(kernel_id := client.start("python3"), {"path": "a.ipynb", "cells": "all"})
+
+    def answer_after(line):
+        eventually(lambda: line in text_of(client.json("GET", "api/cells/a.ipynb")["cells"][0]))
+        client.poll(location, 300)
+        client.json("POST", f"api/kernels/{kernel_id}/input", {"input": ""})
+
+    answer_after("0")
+    content = client.json("GET", "api/contents/a.ipynb")["content"]
+    answer_after("1")
+    eventually(lambda: "2" in text_of(client.json("GET", "api/cells/a.ipynb")["cells"][0]))
+    client.json(
+        "PUT", "api/contents/a.ipynb", {"type": "notebook", "content": content | {"metadata": {"new": 1}}}
+    )
+    answer_after("2")
+    client.poll(location)
+    assert (text_of(cells_in(path)["a"]).split(), json.loads(path.read_text())["metadata"]) == (
+        ["0", "1", "2"],
+        {"new": 1},
+    )
+
+
+def test_what_a_kernel_appends_to_an_output_widget_adds_to_what_was_captured(client, tmp_path):
+    cells = {
+        "a": "import ipywidgets\nwith (out := ipywidgets.Output()): print('one')\nout.append_stdout('two')"
+    }
+    path = write_notebook(tmp_path / "a.ipynb", cells | {"b": "print(*(it['text'] for it in out.outputs))"})
+    client.run_cells(client.start("python3"), "a.ipynb", "all")
+    assert text_of(cells_in(path)["b"]).split() == ["one", "two"]
+
+
+def test_a_restart_does_not_wait_out_the_grace_for_a_running_cell(serve):
+    client = serve(shutdown_grace_secs=3600)
+    kernel = client.kernel("python3")
+    kernel.execute("import time; print('begun', flush=True); time.sleep(3600)")
+    kernel.until("stream")
+    assert client.json("POST", f"api/kernels/{kernel.id}/restart")["lifecycle"]["run"] == 2

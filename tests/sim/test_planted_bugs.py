@@ -133,7 +133,9 @@ def restarting_is_announced_too_soon(patch):
     patch.setitem(TABLE[Phase.BUSY], Event.ENDED_RELAUNCH, edge)
 
 
-@bugs.planted("Delete beats everything", "A stop takes only the grace", "No kernel outlives the server")
+@bugs.planted(
+    "Delete beats everything", "A stop takes only the grace", "No kernel outlives the server", seed=77
+)
 def a_restart_beats_a_delete(patch):
     patch.setitem(TABLE[Phase.RESTARTING], Event.SHUTDOWN, Edge(Phase.RESTARTING, ()))
 

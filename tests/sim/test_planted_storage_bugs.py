@@ -30,7 +30,7 @@ def a_save_checks_and_then_renames(patch):
     patch.setattr(drafts.Draft, "_step_aside", replace)
 
 
-@bugs.planted(OUTSIDE, STORED, seed=13)
+@bugs.planted(OUTSIDE, STORED)
 def a_draft_is_not_synced(patch):
     patch.setattr(machine._HeldFile, "sync", lambda file: machine._stamp_of(file._inode))
 
@@ -56,12 +56,12 @@ def a_log_that_is_behind_is_continued(patch):
     patch.setattr(Store, "fall_behind", lambda *_: None)
 
 
-@bugs.planted(STORED, seed=11)
+@bugs.planted(STORED, seed=48)
 def unsaved_edits_wait_for_someone_to_open_the_file(patch):
     patch.setattr(Registry, "_unsaved_logs", lambda _: [])
 
 
-@bugs.planted(STORED)
+@bugs.planted(STORED, seed=30)
 def compaction_takes_unsaved_edits_for_saved(patch):
     def forget_base(compact, state):
         compact(state)
@@ -76,7 +76,7 @@ def edits_of_a_deleted_file_are_given_up(patch):
     patch.setattr(RoomState, "give_up_on_file", lambda _: None)
 
 
-@bugs.planted(STORED, "When the faults stop, all copies agree", seed=49)
+@bugs.planted(STORED, "When the faults stop, all copies agree", seed=12)
 def an_edit_during_a_save_counts_as_saved(patch):
     wrap(
         patch,

@@ -60,6 +60,11 @@ class OutputList(Protocol):
 class Cells(Protocol):
     """Marking, beginning or counting a cell that is gone, or is not code, does nothing."""
 
+    def metadata(self) -> Json:
+        """The notebook's own."""
+
+    def set_metadata(self, key: str, value: Json) -> None: ...
+
     def ids(self) -> list[str]: ...
 
     def has(self, cell_id: str) -> bool: ...

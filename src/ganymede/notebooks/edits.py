@@ -9,6 +9,7 @@ from attrs import Factory, define, frozen
 from ganymede.notebooks.cells import Cells, ClientChanges, OutputList
 from ganymede.notebooks.outputs import OutputArea
 from ganymede.notebooks.plain import PlainOutputs
+from ganymede.notebooks.widget_state import with_models
 from ganymede.protocol.jsontext import Json
 
 CELLS_REMEMBERED = 10_000
@@ -61,7 +62,14 @@ class LinkDisplays:
     length: int
 
 
-Edit = Mark | Begin | SetCount | SetTiming | AddOutput | UpdateDisplay | LinkDisplays
+@frozen
+class SaveWidgets:
+    """Puts these in the notebook's metadata, beside any others that it has."""
+
+    models: Json
+
+
+Edit = SaveWidgets | Mark | Begin | SetCount | SetTiming | AddOutput | UpdateDisplay | LinkDisplays
 
 
 @define
@@ -104,6 +112,8 @@ class EditApplier:
                         cells.set_timing(edit.cell_id, edit.timing)
                 case AddOutput() | UpdateDisplay():
                     self._output(cells, edit)
+                case SaveWidgets():
+                    cells.set_metadata("widgets", with_models(cells.metadata().get("widgets"), edit.models))
                 case LinkDisplays():
                     if (outputs := cells.outputs(edit.cell_id)) is not None:
                         execution = self._executions[edit.cell_id] = _Execution(copy=None)
@@ -125,6 +135,14 @@ class EditApplier:
                 _bring_up_to_date(cells, cell_id, execution)
             if cells.is_running(cell_id) != (cell_id in self.running):
                 cells.mark(cell_id, cell_id in self.running)
+
+    def follow_file(self, cells: Cells) -> None:
+        """A program that read the file a moment ago, and saves it, lacks what has been printed since."""
+        for cell_id in self.begun:
+            execution, saved = self._executions.get(cell_id), (cells.cell(cell_id) or {}).get("outputs")
+            ours = execution.copy.read() if execution and execution.copy else []
+            if saved and _is_earlier(saved, ours) and (outputs := cells.outputs(cell_id)) is not None:
+                outputs.replace_from(0, ours)
 
     def restore_marks(self, cells: Cells) -> None:
         """Marks as running the cells that are, and no others."""
@@ -189,6 +207,15 @@ class EditApplier:
             execution.area.add(outputs, edit.msg_type, edit.content)
         else:
             execution.area.update_display(outputs, edit.display_id, edit.content)
+
+
+def _is_earlier(some: Sequence[Json], later: Sequence[Json]) -> bool:
+    *settled, last = some
+    if some == later or len(some) > len(later) or settled != later[: len(settled)]:
+        return False
+    grown = later[len(settled)]
+    is_same_stream = last["output_type"] == "stream" and last | {"text": ""} == grown | {"text": ""}
+    return grown["text"].startswith(last["text"]) if is_same_stream else last == grown
 
 
 def _bring_up_to_date(cells: Cells, cell_id: str, execution: _Execution) -> None:

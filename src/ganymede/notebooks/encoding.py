@@ -1,6 +1,7 @@
 """A notebook as the bytes that nbformat would write, and as the bytes that its notary would sign."""
 
 import json
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,7 +9,8 @@ from ganymede.notebooks import ipynb, marks
 from ganymede.protocol.jsontext import Json
 
 CACHED_CELL_BYTES = 16_384
-"""A larger cell is mostly long strings, which are quick to encode and would double in memory."""
+CACHED_BYTES_PER_VALUE = 200
+"""A cell that exceeds both is mostly long strings, which are quick to encode and would double in memory."""
 PIECE_BYTES = 2**20
 
 _SPLIT_TYPES = ("text/", "application/javascript", "image/svg+xml")
@@ -39,15 +41,16 @@ class Encoder:
 
     def signed_bytes(self, notebook: Json) -> Iterator[bytes]:
         for key, value in sorted(_head(notebook).items()):
-            yield _signed(key)
-            yield from self._signed.encode(notebook) if key == "cells" else [_signed(value)]
+            yield _signed(key)[0]
+            yield from self._signed.encode(notebook) if key == "cells" else _signed(value)[:1]
 
 
 class _CellCache:
-    def __init__(self, encode: Callable[[Json], bytes], drops_ids: bool) -> None:
+    def __init__(self, encode: Callable[[Json], tuple[bytes, int]], drops_ids: bool) -> None:
+        """`encode` also says about how many values the cell has."""
         self._encode = encode
         self._drops_ids = drops_ids
-        self._known: dict[tuple[int, bool], tuple[Json, bytes]] = {}
+        self._known: dict[tuple[int, bool], tuple[Json, bytes, int]] = {}
 
     def encode(self, notebook: Json) -> Iterator[bytes]:
         earlier, self._known = self._known, {}
@@ -55,8 +58,8 @@ class _CellCache:
         for cell in notebook["cells"]:
             key = id(cell), has_ids
             # The cell is kept beside its bytes, so that no other object can take its address.
-            known = earlier.get(key) or (cell, self._encode(cell if has_ids else _without_id(cell)))
-            if len(known[1]) <= CACHED_CELL_BYTES:
+            known = earlier.get(key) or (cell, *self._encode(cell if has_ids else _without_id(cell)))
+            if len(known[1]) <= max(CACHED_CELL_BYTES, CACHED_BYTES_PER_VALUE * known[2]):
                 self._known[key] = known
             yield known[1]
 
@@ -88,16 +91,18 @@ def _indented(value: Any, line_break: str) -> str:
     if isinstance(value, list) and value:
         items = [_quoted(item) if type(item) is str else _indented(item, inner) for item in value]
         return f"[{inner}{(',' + inner).join(items)}{line_break}]"
-    return repr(value) if type(value) in (int, dict, list) else json.dumps(value)
+    is_plain = type(value) in (int, dict, list) or (type(value) is float and math.isfinite(value))
+    return repr(value) if is_plain else json.dumps(value)
 
 
-def _written_cell(cell: Json) -> bytes:
+def _written_cell(cell: Json) -> tuple[bytes, int]:
     cell = marks.unmarked(cell) | {"source": cell["source"].splitlines(True)}
     if "attachments" in cell:
         cell["attachments"] = {name: _split_bundle(data) for name, data in cell["attachments"].items()}
     if cell["cell_type"] == "code":
         cell["outputs"] = [_split_output(output) for output in cell["outputs"]]
-    return _encoded(cell, "\n  ")
+    data = _encoded(cell, "\n  ")
+    return data, data.count(b"\n")
 
 
 def _split_output(output: Json) -> Json:
@@ -115,10 +120,10 @@ def _split_bundle(data: Json) -> Json:
     }
 
 
-def _signed(value: Any) -> bytes:
+def _signed(value: Any) -> tuple[bytes, int]:
     parts: list[str] = []
     _gather_signed(value, parts)
-    return "".join(parts).encode("utf-8", "surrogatepass")
+    return "".join(parts).encode("utf-8", "surrogatepass"), len(parts)
 
 
 def _gather_signed(value: Any, parts: list[str]) -> None:

@@ -11,6 +11,7 @@ OUTPUT_TYPES = frozenset({"stream", "display_data", "execute_result", "error", "
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
+_SCRIPT = re.compile("<script", re.IGNORECASE)
 _CURSOR_MOVES = re.compile("([\r\b\n])")
 
 
@@ -37,6 +38,12 @@ def display_id_of(content: Json) -> str | None:
     transient = content.get("transient")
     display_id = transient.get("display_id") if isinstance(transient, dict) else None
     return display_id if isinstance(display_id, str) else None
+
+
+def has_script(content: Json) -> bool:
+    """A page runs it only if it is shown it, so it must not be sent together with what takes it away."""
+    data = content["data"] if isinstance(content.get("data"), dict) else {}
+    return any("javascript" in kind for kind in data) or bool(_SCRIPT.search(str(data.get("text/html", ""))))
 
 
 class OutputArea:
@@ -116,6 +123,7 @@ class _Stream:
     def __init__(self, name: str) -> None:
         self.name = name
         self._line: list[str] = []
+        """In pieces."""
         self._after_cursor = 0
 
     def is_end_of(self, output: Json) -> bool:
@@ -127,9 +135,10 @@ class _Stream:
         if not self._after_cursor and "\r" not in text and "\b" not in text:
             if "\n" in text:
                 self._line = []
-            self._line += text[text.rfind("\n") + 1 :]
+            self._line.append(text[text.rfind("\n") + 1 :])
             return "", text
-        line, old_end, finished = self._line, "".join(self._line), []
+        old_end = "".join(self._line)
+        line, finished = list(old_end), []
         cursor = len(line) - self._after_cursor
         for piece in _CURSOR_MOVES.split(text):
             if piece == "\n":

@@ -102,6 +102,14 @@ class PlainNotebook:
 
     # As cells
 
+    def metadata(self) -> Json:
+        metadata: Json = self._head["metadata"]
+        return metadata
+
+    def set_metadata(self, key: str, value: Json) -> None:
+        self.note("set_metadata", key, value)
+        self._head = self._head | {"metadata": self.metadata() | {key: value}}
+
     def ids(self) -> list[str]:
         return list(self._cells)
 

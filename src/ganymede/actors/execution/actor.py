@@ -218,6 +218,7 @@ class ExecutionActor:
                     tolerated=frozenset(cell.id for cell in order.cells if cell.has_tag(MAY_FAIL_TAG)),
                     metadata=mail.metadata,
                     records_timing=mail.records_timing,
+                    saves_widgets=mail.saves_widgets,
                     saves_if_large=mail.saves_if_large,
                 )
             case _:

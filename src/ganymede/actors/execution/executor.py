@@ -15,10 +15,10 @@ from ganymede.actors.execution.cell_execution import CellExecution
 from ganymede.actors.execution.handle import JobNews, Status
 from ganymede.actors.execution.job import Job
 from ganymede.actors.execution.notebook import ScratchNotebook
-from ganymede.actors.execution.output_widgets import OutputWidgets
-from ganymede.actors.execution.output_writer import CELL_OUTPUT_LIMIT, OutputWriter, Target
+from ganymede.actors.execution.output_writer import OutputWriter, Target
 from ganymede.actors.execution.planner import Choice, Planner
 from ganymede.actors.execution.replay import Replay
+from ganymede.actors.execution.widgets import Widgets
 from ganymede.actors.kernel.handle import KernelHandle, Origin, Reader
 from ganymede.actors.restore.handle import Conclude, Restore
 from ganymede.actors.runtime.broadcast import Broadcast
@@ -26,8 +26,9 @@ from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
 from ganymede.actors.runtime.spawn import contain
 from ganymede.errors import Conflict, NotFound, Refusal, Unavailable
 from ganymede.notebooks.cells import CodeCell
-from ganymede.notebooks.edits import Mark, SetCount, SetTiming
+from ganymede.notebooks.edits import Mark, SaveWidgets, SetCount, SetTiming
 from ganymede.notebooks.outputs import OUTPUT_TYPES, output_from
+from ganymede.notebooks.widget_state import WidgetState
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Author, Message
 
@@ -86,7 +87,7 @@ class Executor:
         self._jobs: deque[Job] = deque()
         self._execution: CellExecution | None = None
         self._writer = OutputWriter()
-        self._widgets = OutputWidgets(CELL_OUTPUT_LIMIT)
+        self._widgets = Widgets(self._kernel, self._author, self._name)
         self._ended: list[tuple[Job, Status, bool]] = []
         """Jobs whose last edits are yet to be written, and whether each must then save."""
         self._marks: Counter[tuple[object, str]] = Counter()
@@ -117,7 +118,7 @@ class Executor:
 
     async def _take_turn(self) -> bool:
         if not (mail := await self.mailbox.receive(self._widgets.next_due)):
-            await self._update_widgets(is_between_cells=False)
+            await self._widgets.send_updates(to_kernel=not self._execution)
             return True
         answer: Any = None
         try:
@@ -141,7 +142,7 @@ class Executor:
             mail.answer.refuse(refusal)
         while self._jobs and not (self._execution or self._is_preparing):
             await self._advance(self._jobs[0])
-        await self._update_widgets(is_between_cells=False)
+        await self._widgets.send_updates(to_kernel=not self._execution)
         await self._flush()
         mail.answer.give(answer)
         return True
@@ -217,7 +218,7 @@ class Executor:
         )
 
     async def _finish_cell(self, job: Job, execution: CellExecution, reply: Json) -> None:
-        await self._update_widgets(is_between_cells=True)
+        await self._widgets.send_updates(to_kernel=True, even_early=True)
         self._execution = job.prompt = None
         target, status = execution.target, reply.get("status")
         if (count := execution.count) is not None:  # Only now: JupyterLab takes a count for the cell's end.
@@ -225,7 +226,7 @@ class Executor:
         self._take_payloads(job, target, reply.get("payload"))
         if target.has_gap:
             job.incomplete.append(target.cell_id)
-        is_interrupted = bool(job.replay and job.epoch != self._kernel.snapshot().epoch)
+        is_interrupted = job.epoch != self._kernel.snapshot().epoch
         is_tolerated = execution.may_fail and not (
             is_interrupted or str(reply.get("ename")).startswith("Kernel")
         )
@@ -246,16 +247,6 @@ class Executor:
             self._abort([queued for queued in self._jobs if queued.epoch <= job.epoch])
         else:
             self._end(job, "aborted")
-
-    async def _update_widgets(self, *, is_between_cells: bool) -> None:
-        for update in self._widgets.take_for_clients(trio.current_time(), even_early=is_between_cells):
-            await self._kernel.announce("comm_msg", update)
-        for update in self._widgets.take_for_kernel() if is_between_cells or not self._execution else ():
-            if self._jobs and (saved := self._jobs[0].order.widgets):
-                saved.follow(update, ())
-            await self._kernel.submit(
-                self._name, self._author.write("shell", "comm_msg", update, session=self._name)
-            )
 
     # Restore
 
@@ -302,6 +293,8 @@ class Executor:
             self._unmark(job, position)
         del self._marked[job]
         self._jobs.remove(job)
+        if job.order.saves_widgets and self._widgets.state and (models := self._widgets.state.take_changed()):
+            self._writer.edit(job.order.notebook, SaveWidgets(models))
         if job.replay:
             job.replay.link_displays(self._writer, job.order.notebook)
         job.current, job.prompt, job.is_ending = None, None, True
@@ -383,18 +376,18 @@ class Executor:
             target = self._writer.by_request.get(message.parent_id)
             if target and message.is_gap_notice:
                 self._writer.add_gap_notice(target, message)
-            elif not self._widgets.capture(message, target is not None, trio.current_time()) and target:
+            elif not await self._widgets.capture(message, target is not None) and target:
                 self._writer.add(target, msg_type, message.read_content(), len(message.content))
         elif msg_type == "update_display_data":
             self._writer.update_display(message.read_content())
         elif msg_type.startswith("comm_"):
-            self._widgets.notice(message, trio.current_time())
-            if self._jobs and (saved := self._jobs[0].order.widgets):
-                saved.follow(message.read_content(), message.buffers)
+            if self._jobs and ((order := self._jobs[0].order).widgets or order.saves_widgets):
+                self._widgets.state = order.widgets or self._widgets.state or WidgetState()
+            self._widgets.hear_comm(message)
         elif execution:
             await self._hear_progress(self._jobs[0], execution, message)
         elif msg_type == "status" and message.read_content().get("execution_state") == "starting":
-            self._widgets = OutputWidgets(CELL_OUTPUT_LIMIT)
+            self._widgets = Widgets(self._kernel, self._author, self._name)
             self._writer.forget_displays()
 
     async def _hear_progress(self, job: Job, execution: CellExecution, message: Message) -> None:

@@ -38,6 +38,7 @@ class Order:
     metadata: Json | None = None
     """If it is given, each request carries it, over its cell's own."""
     records_timing: bool = False
+    saves_widgets: bool = False
     saves_if_large: bool = True
 
 
@@ -113,6 +114,7 @@ class RunCells(Ask[JobHandle]):
     is_batch: bool = True
     metadata: Json = field(factory=dict)
     records_timing: bool = False
+    saves_widgets: bool = False
     saves_if_large: bool = True
 
 

@@ -9,7 +9,7 @@ import math
 
 from attrs import Factory, define
 
-from ganymede.notebooks.outputs import OutputArea
+from ganymede.notebooks.outputs import OutputArea, has_script
 from ganymede.notebooks.plain import PlainOutputs
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Message
@@ -26,12 +26,22 @@ class _Widget:
     comm_id: str
     area: OutputArea = Factory(OutputArea)
     outputs: PlainOutputs = Factory(PlainOutputs)
+    in_kernel: list[Json] = Factory(list)
     size: int = 0
+    has_new_script: bool = False
     shown_at: float = -math.inf
 
     @property
     def due_at(self) -> float:
         return self.shown_at + max(SHOW_EVERY_SECS, self.size / SHOWN_BYTES_PER_SEC)
+
+    def follow_kernel(self, outputs: list[Json], size: int) -> None:
+        """Its `append_stdout` adds to its own copy, which lacks what we have yet to tell it."""
+        if len(outputs) > (known := len(self.in_kernel)) and outputs[:known] == self.in_kernel:
+            self.outputs.replace_from(len(self.outputs), outputs[known:])
+        else:
+            self.area, self.outputs = OutputArea(), PlainOutputs(outputs)
+        self.size = max(size, self.size if len(self.outputs) > len(outputs) else 0)
 
     def update(self) -> Json:
         data = {"method": "update", "state": {"outputs": self.outputs.read()}, "buffer_paths": []}
@@ -67,15 +77,11 @@ class OutputWidgets:
                 table.pop(widget, None)
         if isinstance(outputs := state.get("outputs"), list):
             if data.get("method") != "echo_update":
-                widget.area, widget.outputs, widget.size = (
-                    OutputArea(),
-                    PlainOutputs(outputs),
-                    len(comm.content),
-                )
+                widget.follow_kernel(outputs, len(comm.content))
+            widget.in_kernel = outputs
             # An echo, or the kernel's own change, may have crossed with our update and undone it somewhere.
-            if now < widget.due_at + SHARED_FOR_SECS and (
-                data.get("method") != "echo_update" or outputs != widget.outputs.read()
-            ):
+            is_shared = now < widget.due_at + SHARED_FOR_SECS or widget in self._untold
+            if is_shared and (data.get("method") != "echo_update" or outputs != widget.outputs.read()):
                 self._unshown[widget] = None
         if "msg_id" in state:
             self._capturing.pop(widget, None)
@@ -90,17 +96,20 @@ class OutputWidgets:
         if widget:
             widget.size = 0 if output.msg_type == "clear_output" else widget.size + len(output.content)
             if widget.size <= self._size_limit:
-                widget.area.add(widget.outputs, output.msg_type, output.read_content())
+                widget.area.add(widget.outputs, output.msg_type, content := output.read_content())
+                widget.has_new_script |= has_script(content)
                 if is_ours or now < widget.due_at + SHARED_FOR_SECS:
                     self._unshown[widget] = None
         return widget is not None
 
     def take_for_clients(self, now: float, *, even_early: bool) -> list[Json]:
         """The contents of comm messages."""
-        due = [widget for widget in self._unshown if even_early or widget.due_at <= now]
+        due = [
+            widget for widget in self._unshown if even_early or widget.has_new_script or widget.due_at <= now
+        ]
         for widget in due:
             del self._unshown[widget]
-            widget.shown_at, self._untold[widget] = now, None
+            widget.shown_at, widget.has_new_script, self._untold[widget] = now, False, None
         return [widget.update() for widget in due]
 
     def take_for_kernel(self) -> list[Json]:

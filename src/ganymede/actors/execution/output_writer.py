@@ -16,7 +16,7 @@ from ganymede.notebooks.edits import (
     SetCount,
     UpdateDisplay,
 )
-from ganymede.notebooks.outputs import display_id_of
+from ganymede.notebooks.outputs import display_id_of, has_script
 from ganymede.notebooks.results import has_result
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import FLOOD_NOTICE, Message
@@ -51,7 +51,7 @@ class OutputWriter:
         self.by_request: dict[str, Target] = {}
         self._by_cell: dict[object, Target] = {}
         self._by_display: dict[str, dict[Target, None]] = {}
-        self._edits: dict[object, tuple[Notebook, list[Edit]]] = {}
+        self._edits: dict[object, tuple[Notebook, list[list[Edit]]]] = {}
         self._open_stream: tuple[Target, Json, list[str]] | None = None
 
     def begin(self, target: Target) -> None:
@@ -101,7 +101,10 @@ class OutputWriter:
 
     def edit(self, notebook: Notebook, edit: Edit) -> None:
         self._close_stream()
-        self._edits.setdefault(notebook.key, (notebook, []))[1].append(edit)
+        updates = self._edits.setdefault(notebook.key, (notebook, [[]]))[1]
+        updates[-1].append(edit)
+        if isinstance(edit, AddOutput | UpdateDisplay) and has_script(edit.content):
+            updates.append([])
 
     def add(self, target: Target, msg_type: str, content: Json, size: int) -> None:
         was_full = target.size > CELL_OUTPUT_LIMIT
@@ -150,9 +153,10 @@ class OutputWriter:
     async def flush(self) -> None:
         self._close_stream()
         gathered, self._edits = self._edits, {}
-        for notebook, edits in gathered.values():
+        for notebook, updates in gathered.values():
             with suppress(Refusal):
-                await notebook.apply(edits)
+                for edits in filter(None, updates):
+                    await notebook.apply(edits)
 
     def _print(self, target: Target, content: Json) -> None:
         stream = self._open_stream

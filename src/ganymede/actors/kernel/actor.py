@@ -475,6 +475,8 @@ class KernelActor:
 
     def _ask_to_exit(self) -> None:
         restart = self._phase is Phase.RESTARTING
+        if restart and self._relay.runs_code and self._spec.origin == "local":
+            self._signal()  # A busy kernel would not exit until the grace was over.
         farewell, self._farewell = self._farewell, None
         if farewell and self._relay.send_farewell(farewell):
             self._own_requests.await_answer_to(farewell.message)

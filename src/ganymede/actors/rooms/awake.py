@@ -304,6 +304,9 @@ class AwakeRoom:
             self._peers.end_all()  # What they have on its way is for the old one. They come straight back.
         if sight.content is not None or sight.problem:
             self._lasting.applier.drop_copies()  # They must not outdo what the file has brought.
+            if self._lasting.applier.begun:
+                with self.state.document.editing() as cells:
+                    self._lasting.applier.follow_file(cells)
             self._restore_marks()
 
     def _on_copy_kept(self, mail: f.CopyKept) -> None:

@@ -185,7 +185,7 @@ class ZeroMQTransport:
     def _sign(self, parts: Sequence[Buffer]) -> bytes:
         signer = self._signer.copy()
         signer.update(b"".join(parts[:-1]))
-        signer.update(parts[-1])
+        signer.update(parts[-1] if parts else b"")
         return signer.hexdigest().encode()
 
 

@@ -34,6 +34,7 @@ def _submission(kernel: KernelHandle, body: Json) -> execution.Submission:
         execution.RunCells,
         kernel,
         records_timing=bool(jsontext.optional(about, "record_timing", bool)),
+        saves_widgets=bool(jsontext.optional(body, "save_widgets", bool)),
         saves_if_large=jsontext.optional(body, "save_if_large", bool) is not False,
     )
     if "cells" in body:

@@ -88,8 +88,7 @@ class SharedNotebook:
 
     def content(self) -> Json:
         self.refresh()
-        raw = shared_cell.read(self._meta)
-        self._write_head(self._sound_head(yvalues.out_of_y(raw, self._head)), raw)
+        self.metadata()
         return self._head | {"cells": [] if self._is_blank() else [slot.content for slot in self._slots]}
 
     @property
@@ -390,6 +389,16 @@ class SharedNotebook:
         )
 
     # The notebook's own keys
+
+    def metadata(self) -> Json:
+        raw = shared_cell.read(self._meta)
+        self._write_head(self._sound_head(yvalues.out_of_y(raw, self._head)), raw)
+        metadata: Json = self._head["metadata"]
+        return metadata
+
+    def set_metadata(self, key: str, value: Json) -> None:
+        metadata = self.metadata() | {key: value}
+        self._write_head(self._head | {"metadata": metadata}, shared_cell.read(self._meta))
 
     def _sound_head(self, raw: Json) -> Json:
         head = dict(self._head)

@@ -1,6 +1,7 @@
 """A kernel's clients: those attached, those that may return, and the prompts that wait on them."""
 
 import math
+from functools import partial
 
 from attrs import Factory, define
 
@@ -11,6 +12,8 @@ from ganymede.protocol.message import Message
 
 RETURN_WITHIN_SECS = 600.0
 AWAY_CLIENTS_KEPT = 32
+INTERNAL_BACKLOGS = 4
+"""The executor may fall so many times further behind than others, which is more than a cell may keep."""
 
 
 @define
@@ -42,7 +45,9 @@ class Clients:
 
     def attach(self, client: str, is_internal: bool) -> Reader:
         if client not in self._backlogs:
-            self._backlogs[client] = Backlog(self._server_messages.gap_notice, self._backlog_limit)
+            describe = partial(self._server_messages.gap_notice, is_internal=is_internal)
+            limit = self._backlog_limit * (INTERNAL_BACKLOGS if is_internal else 1)
+            self._backlogs[client] = Backlog(describe, limit)
         self._away_until.pop(client, None)
         (self._internal if is_internal else self._attached)[client] = None
         reader = self._backlogs[client].open()

@@ -58,10 +58,9 @@ class ServerMessages:
         notice = self._say("iopub", "stream", {"name": "stderr", "text": f"\n[{text}]\n"}, request)
         return notice._replace(metadata=FLOOD_NOTICE if is_flood else GAP_NOTICE)
 
-    def gap_notice(self, gap: Gap) -> Message:
-        notice = self.notice(
-            f"{gap.count} messages were dropped: this client fell behind.", None, is_flood=True
-        )
+    def gap_notice(self, gap: Gap, *, is_internal: bool) -> Message:
+        who = "the server" if is_internal else "this client"
+        notice = self.notice(f"{gap.count} messages were dropped: {who} fell behind.", None, is_flood=True)
         like = gap.sample
         return notice._replace(
             parent_header=like.parent_header, parent_id=like.parent_id, parent_type=like.parent_type

@@ -12,10 +12,10 @@
     },
     async get() {
       const { lab } = await import(new URL('lab.js', here));
-      for (const name of wanted) {
-        const [offer] = Object.values(shared[name]);
-        lab[name.split('/').at(-1)] = (await offer.get())();
-      }
+      const load = async name => shared[name] && (await Object.values(shared[name])[0].get())();
+      for (const name of wanted) lab[name.split('/').at(-1)] = await load(name);
+      lab.lumino = await load('@lumino/coreutils');
+      lab.widgetManager = await load('@jupyter-widgets/jupyterlab-manager'); // It need not be installed.
       const plugins = (await import(new URL('plugins.js', here))).default;
       return () => ({ __esModule: true, default: plugins });
     },

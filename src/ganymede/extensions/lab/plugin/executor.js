@@ -2,6 +2,7 @@ import { api, explainFailureToRun, lab, pause } from './lab.js';
 import { hasEnded, Queue } from './queue.js';
 import { kernelChecked } from './reconnecting.js';
 import { Room } from './room.js';
+import { savesWidgetState } from './widget-models.js';
 
 const TRIES_FOR_A_NEW_CELL = 10;
 
@@ -91,7 +92,7 @@ async function kernelFor({ sessionContext, sessionDialogs }) {
 
 async function submit(kernel, { notebook, notebookConfig: { recordTiming } }, sources) {
   const metadata = { deletedCells: notebook.deletedCells.splice(0), recordTiming };
-  const choices = { metadata, record_timing: recordTiming, save_if_large: false };
+  const choices = { metadata, record_timing: recordTiming, save_widgets: savesWidgetState(notebook), save_if_large: false };
   for (let tries = 1; ; tries++) {
     const path = notebook.sharedModel.getState('path');
     try {

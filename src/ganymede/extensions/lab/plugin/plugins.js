@@ -16,6 +16,7 @@ import { selectKernel } from './picker.js';
 import { Prompts } from './prompts.js';
 import { Queue } from './queue.js';
 import { recheckKernel } from './reconnecting.js';
+import { sortJsonOutputs } from './renderers.js';
 import { Room } from './room.js';
 import { saveThroughTheRoom, watchSaves } from './saving.js';
 import { drawWidgetsInOrder } from './widgets.js';
@@ -67,6 +68,7 @@ export default [
           recheckKernel(panel, room, notice);
           keepFocus(panel);
           drawWidgetsInOrder(panel);
+          sortJsonOutputs(panel);
         },
       });
     },

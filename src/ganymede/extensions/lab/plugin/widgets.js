@@ -1,3 +1,5 @@
+import { wrapRenderer } from './renderers.js';
+
 const WIDGET_VIEW = 'application/vnd.jupyter.widget-view+json';
 const QUIET_MS = 5000;
 
@@ -6,7 +8,6 @@ const QUIET_MS = 5000;
  * This holds its drawing back until that socket has brought the same output, or has gone quiet.
  */
 export function drawWidgetsInOrder(panel) {
-  const { rendermime } = panel.content;
   const arrived = new Set();
   const waiting = new Map();
   let mayBeBehind = false;
@@ -49,16 +50,9 @@ export function drawWidgetsInOrder(panel) {
     mayBeBehind = !sharedModel.isDisposed;
   });
 
-  const create = rendermime.createRenderer.bind(rendermime);
-  rendermime.createRenderer = mimeType => {
-    const renderer = create(mimeType);
-    if (mimeType !== WIDGET_VIEW) return renderer;
-    const render = renderer.renderModel.bind(renderer);
-    renderer.renderModel = async model => {
-      const id = model.data[WIDGET_VIEW]?.model_id;
-      if (mayBeBehind && !arrived.has(id)) await arrival(id);
-      if (!renderer.isDisposed) await render(model);
-    };
-    return renderer;
-  };
+  wrapRenderer(panel, WIDGET_VIEW, async (model, draw) => {
+    const id = model.data[WIDGET_VIEW]?.model_id;
+    if (mayBeBehind && !arrived.has(id)) await arrival(id);
+    await draw(model);
+  });
 }
