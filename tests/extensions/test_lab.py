@@ -303,8 +303,11 @@ def test_a_notebook_of_several_slices_is_edited_and_run_with_no_polling(opened, 
 def test_widget_state_is_saved_as_it_changes_and_with_no_page(opened, client, tmp_path):
     def saved():
         widgets = json.loads((tmp_path / "a.ipynb").read_text())["metadata"].get("widgets", {})
-        states = [model["state"] for kind in widgets.values() for model in kind["state"].values()]
-        return {state["_model_name"]: state for state in states}
+        return {
+            model["model_name"]: model["state"]
+            for kind in widgets.values()
+            for model in kind["state"].values()
+        }
 
     client.json(
         "PUT", "lab/api/settings/@jupyter-widgets/jupyterlab-manager:plugin", {"raw": '{"saveState": true}'}

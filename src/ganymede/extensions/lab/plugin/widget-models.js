@@ -8,25 +8,28 @@ const managers = new WeakMap();
 /** Whether the setting "Save Widget State Automatically" is on for this notebook. */
 export const savesWidgetState = notebook => Boolean(managers.get(notebook)?._settings.saveState);
 
+export const hasModel = (notebook, id) => Boolean(managers.get(notebook)?.has_model(id));
+
 /** The server sends an Output widget whole. Drawing it all again would run its scripts again, and lose what was typed in it. */
 function drawOnlyWhatIsNew({ prototype }) {
   const { setOutputs } = prototype;
   prototype.setOutputs = function (model, value, options) {
-    if (!options?.newMessage && !grow(this.outputs, this.get('outputs'))) setOutputs.call(this, model, value, options);
+    if (!options?.newMessage && !grow(this.outputs, this.previous('outputs'), this.get('outputs'))) setOutputs.call(this, model, value, options);
   };
 }
 
-/** False, with nothing changed, unless `wanted` is what `area` shows and more. Its last stream may have any new text. */
-function grow(area, wanted) {
-  const shown = area.toJSON();
+/** False, with nothing changed, unless `wanted` is `shown` and more. Its last stream may have any new text. */
+function grow(area, shown, wanted) {
+  if (shown?.length !== area.length) return false;
   const [last, grown] = [shown.at(-1), wanted[shown.length - 1]];
   if (!grown || area.clearNext) return false;
   const isSameStream = [last, grown].every(it => it.output_type === 'stream' && typeof it.text === 'string') && last.name === grown.name;
   const settled = isSameStream ? shown.slice(0, -1) : shown;
   if (!settled.every((output, position) => lab.lumino.JSONExt.deepEqual(output, wanted[position]))) return false;
   if (isSameStream && grown.text !== last.text) {
-    const kept = grown.text.startsWith(last.text) ? last.text.length : 0;
-    if (!kept) area.removeStreamOutput(last.text.length);
+    const { text } = area.get(area.length - 1).streamText;
+    const kept = grown.text.startsWith(text) ? text.length : 0;
+    if (!kept) area.removeStreamOutput(text.length);
     area.appendStreamOutput(grown.text.slice(kept));
     area._streamIndex = grown.text.length;
   }

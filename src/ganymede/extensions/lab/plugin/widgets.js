@@ -1,4 +1,5 @@
 import { wrapRenderer } from './renderers.js';
+import { hasModel } from './widget-models.js';
 
 const WIDGET_VIEW = 'application/vnd.jupyter.widget-view+json';
 const QUIET_MS = 5000;
@@ -52,7 +53,7 @@ export function drawWidgetsInOrder(panel) {
 
   wrapRenderer(panel, WIDGET_VIEW, async (model, draw) => {
     const id = model.data[WIDGET_VIEW]?.model_id;
-    if (mayBeBehind && !arrived.has(id)) await arrival(id);
+    if (mayBeBehind && !arrived.has(id) && !hasModel(panel.context.model, id)) await arrival(id);
     await draw(model);
   });
 }
