@@ -1,12 +1,12 @@
 """Rooms, beside those of jupyter-server-ydoc and of jupyverse."""
 
 import gc
+import itertools
 import threading
 import time
 from contextlib import contextmanager
 
 import pycrdt
-from support.client import eventually
 from support.notebooks import code_cell, write_notebook
 
 from benchmarks.measuring import Comparison, timed
@@ -16,7 +16,7 @@ from benchmarks.servers import install, started
 
 PEERS = ("jupyter-server-ydoc", "fps-yjs")
 IDLE_ROOMS, IDLE_SECS = 30, 10
-SETTLE_SECS = 2
+SETTLE_SECS, SAVE_PATIENCE_SECS = 2, 35
 BURSTS, KEYS_IN_A_BURST, KEY_SECS, PAUSE_SECS = 4, 20, 0.1, 2
 
 FIRST = "Spawn to a small notebook synced, ms"
@@ -37,6 +37,10 @@ TARGETS = {
     TYPING_WRITTEN: 0.4,
     TYPING_MEMORY: 0.6,
 }
+
+
+class NeverSaved(Exception):
+    pass
 
 
 def cells_that_ran(count):
@@ -67,7 +71,11 @@ def wait_until_saved(path, mark):
             file.seek(max(0, file.seek(0, 2) - 2000))
             return mark.encode() in file.read()
 
-    eventually(has_mark, patience=120)
+    deadline = time.monotonic() + SAVE_PATIENCE_SECS
+    while not has_mark():
+        if time.monotonic() > deadline:
+            raise NeverSaved
+        time.sleep(0.005)
     time.sleep(SETTLE_SECS)
 
 
@@ -143,6 +151,11 @@ def run(rounds):
     comparison, cells = Comparison("Ganymede", {name: install(name) for name in PEERS}), large_cells()
     for _ in range(rounds):
         for name, own in comparison.samples.items():
-            for what, value in (*small_and_long(name), *typing(name, cells)):
-                own[what].append(value)
+            try:
+                for what, value in itertools.chain(small_and_long(name), typing(name, cells)):
+                    own[what].append(value)
+            except NeverSaved:
+                if name not in PEERS:
+                    raise
+                print(f"{name} never saved an edit, so the rest of its round is left out.")
     return comparison.table(TARGETS, {WAIT: OPEN}), None

@@ -36,8 +36,8 @@ def finished_runs(client, folder):
 
 def outcomes_that_were_read(client, folder):
     kernel_id = client.start_ready("python3")
-    for _ in range(10):
-        client.poll(client.submit(kernel_id, {"code": "print('x' * 10**7)"}))
+    for wait in (0, 600) * 5:
+        client.poll(client.submit(kernel_id, {"code": "print('x' * 10**7)"}) + f"?wait={wait}")
 
 
 def a_closed_room(client, folder):

@@ -130,3 +130,17 @@ async def test_what_is_stored_for_an_edit_does_not_grow_with_the_notebook(autoju
             return sum(map(len, rows))
 
     assert await bytes_stored(1000) < 1.1 * await bytes_stored(10) < 1000
+
+
+@pytest.mark.parametrize(("full", "saved_after"), [([], 10), (["/state"], 1)])
+async def test_a_large_file_waits_for_its_save_only_while_the_store_works(autojump_clock, full, saved_after):
+    async with staged() as stage:
+        put_notebook(stage, {"a": "x" * 19 * 2**20})
+        async with stage.actors.rooms.leased("notebook", "a.ipynb") as lease:
+            await wait(1)
+            stage.machine.full.update(full)
+            await lease.room.ask(AddCell(new_cell("b", "code", ""), None))
+            await wait(saved_after - 0.6)
+            assert len(saved_cells(stage)) == 1
+            await wait(0.6)
+            assert len(saved_cells(stage)) == 2

@@ -17,9 +17,9 @@ PARTS = ("header", "parent_header", "metadata", "content")
 PATIENCE = 30
 
 
-def eventually(probe, patience=PATIENCE):
+def eventually(probe):
     """The first true value that `probe` gives."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + PATIENCE
     while not (value := probe()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.005)

@@ -11,7 +11,7 @@ from typing import Any
 from ganymede.notebooks import ywire
 from ganymede.notebooks.yupdate import Clocks
 
-SLICE_BYTES = 4 * 2**20
+SLICE_BYTES = 2**20
 SLICE_ITEMS = 8000
 """pycrdt keeps other threads waiting for as long as it works on one update."""
 

@@ -58,6 +58,11 @@ class _Accepted(Ask[None]):
 
 
 @mail_class
+class _LargeOutcomeRead:
+    job_id: str
+
+
+@mail_class
 class _JobExpired:
     job_id: str
 
@@ -67,7 +72,7 @@ class _JobEnded:
     job: Job
 
 
-_Mail = h.ToExecution | _ExecutorOf | _ExecutorEnded | _Accepted | _JobEnded | _JobExpired
+_Mail = h.ToExecution | _ExecutorOf | _ExecutorEnded | _Accepted | _JobEnded | _LargeOutcomeRead | _JobExpired
 
 
 class ExecutionActor:
@@ -103,10 +108,11 @@ class ExecutionActor:
                 mail.answer.give(self._find(mail.kernel_id, mail.job_id).handle)
             case h.ReadJob():
                 job = self._find(mail.kernel_id, mail.job_id)
-                answer_later(self._nursery, mail.answer, partial(_read, job))
-                if self._ended_sizes.get(job.id, 0) >= LARGE_JOB_BYTES and job.id not in self._expiring:
-                    self._expiring.add(job.id)
-                    spawn(self._nursery, "A job's expiry", partial(self._expire, job.id))
+                answer_later(self._nursery, mail.answer, partial(self._read, job))
+            case _LargeOutcomeRead():
+                if mail.job_id not in self._expiring:
+                    self._expiring.add(mail.job_id)
+                    spawn(self._nursery, "A job's expiry", partial(self._expire, mail.job_id))
             case h.CancelJob():
                 job = self._find(mail.kernel_id, mail.job_id)
                 answer_later(
@@ -159,7 +165,7 @@ class ExecutionActor:
         if job.order.is_batch and not job.replay and isinstance(job.order.notebook, h.ScratchNotebook):
             del self._jobs[job.id]  # It holds a whole notebook, and its owner has a handle on it.
             return
-        self._ended_sizes[job.id] = job.output_bytes + sum(len(cell.source) for cell in job.cells)
+        self._ended_sizes[job.id] = job.size
         self._ended_bytes += self._ended_sizes[job.id]
         while len(self._ended_sizes) > ENDED_JOBS_KEPT or self._ended_bytes > ENDED_BYTES_KEPT:
             self._forget(next(iter(self._ended_sizes)))
@@ -178,6 +184,12 @@ class ExecutionActor:
             await executor.live()
         finally:
             await self._mailbox.tell(_ExecutorEnded(kernel_id))
+
+    async def _read(self, job: Job) -> tuple[h.JobSnapshot, list[Json]]:
+        so_far = await job.outputs_in_notebook() if job.current else []
+        if (seen := job.snapshot()).has_ended and job.size >= LARGE_JOB_BYTES:
+            await self._mailbox.tell(_LargeOutcomeRead(job.id))
+        return seen, job.outputs or so_far
 
     async def _expire(self, job_id: str) -> None:
         await trio.sleep(LARGE_JOB_KEPT_SECS)
@@ -258,11 +270,6 @@ class ExecutionActor:
             ]
             choice = Choice(history.loss, "cells", steps)
         return Job(self._author.new_id(), request.kernel.id, order, epoch, Replay(request, choice))
-
-
-async def _read(job: Job) -> tuple[h.JobSnapshot, list[Json]]:
-    so_far = await job.outputs_in_notebook() if job.current else []
-    return job.snapshot(), job.outputs or so_far
 
 
 async def _cancel(executor: Mailbox[e.Mail] | None, job: Job) -> None:

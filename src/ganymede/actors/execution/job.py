@@ -55,6 +55,10 @@ class Job:
         return self.replay is not None and not (self.is_cancelled or self.is_ending)
 
     @property
+    def size(self) -> int:
+        return self.output_bytes + sum(len(cell.source) for cell in self.cells)
+
+    @property
     def step(self) -> int | None:
         return (self.replay and self.replay.number_at(len(self.ran))) or None
 

@@ -111,7 +111,7 @@ class AwakeRoom:
             with self.state.document.editing() as cells:
                 lasting.applier.explain_cut_off(cells, self.state.log.begun)
         self._note_sight(opened.sight, opened.is_other_document)
-        self._save_after = self._wait_to_save(0)
+        self._save_after = SAVE_AFTER_SECS
         self.show()
         if self.state.is_unsaved:
             self._save_soon()
@@ -173,7 +173,7 @@ class AwakeRoom:
         if self._syncing is None and self._to_sync:
             self._sync()
         elif self._syncing is None and self.state.is_unsaved:
-            self._alarms.set_within(Alarm.SAVE, self._save_after)
+            self._alarms.set_within(Alarm.SAVE, self._wait_to_save)
         if self._storing is None and (self._to_store or not self.is_stored):
             if self._to_store or (self.is_leaving and self._syncing is None and not self._has_stored_in_vain):
                 await self._store()
@@ -260,9 +260,10 @@ class AwakeRoom:
 
     # The file
 
-    def _wait_to_save(self, at_least: float) -> float:
+    @property
+    def _wait_to_save(self) -> float:
         for_its_size = self.stamp.size / SAVED_BYTES_PER_SEC if self.stamp else 0
-        return min(max(at_least, for_its_size, SAVE_AFTER_SECS), LONGEST_WAIT_SECS)
+        return min(max(self._save_after, 0 if self._has_store_failed else for_its_size), LONGEST_WAIT_SECS)
 
     def _save_soon(self) -> None:
         if not any(isinstance(mail, h.Sync) and mail.saves for mail in self._to_sync):
@@ -342,10 +343,8 @@ class AwakeRoom:
             self._publish(problem, None)
             if problem:
                 logger.warning("The room of %s is not being saved. %s", self._lasting.file.path, problem)
-        self.problem = problem
-        self._save_after = self._wait_to_save(
-            2 * self._save_after if problem else WAIT_PER_SAVE_SECOND * mail.seconds
-        )
+        wait = 2 * self._save_after if problem else WAIT_PER_SAVE_SECOND * mail.seconds
+        self.problem, self._save_after = problem, min(max(wait, SAVE_AFTER_SECS), LONGEST_WAIT_SECS)
         self._has_stored_in_vain = False
         self.show()
         await self._peers.send_updates()

@@ -19,7 +19,7 @@ Entry = tuple[str, list[Buffer], int]
 
 
 class Intake:
-    """A flood is small messages that are much alike, so it is compressed, and some ten times as many fit."""
+    """A flood is small messages that are much alike, so it is compressed, and many more fit."""
 
     def __init__(self) -> None:
         self._entries: deque[Entry | bytes | Dropped] = deque()
