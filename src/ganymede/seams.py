@@ -18,6 +18,8 @@ LogSource = Literal["stdout", "stderr", "lifecycle"]
 KeepTrace = Callable[[Json | None], Awaitable[None]]
 """Stores a trace: what the next server needs to find a kernel that can outlive this one. None removes it."""
 
+TOO_FAST = "the kernel sent them faster than the server could read"
+
 
 @frozen
 class Launch:
@@ -46,7 +48,7 @@ class Dropped:
 
     count: int | None
     """None if it cannot be known."""
-    why: str = "the kernel sent them faster than the server could read"
+    why: str = TOO_FAST
 
 
 class RunEnded(Exception):

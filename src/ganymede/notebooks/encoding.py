@@ -80,7 +80,7 @@ def _encoded(value: Json, line_break: str) -> bytes:
 
 
 def _indented(value: Any, line_break: str) -> str:
-    """As json.dumps with indent=1 and sorted keys, which before Python 3.14 takes three times as long."""
+    """As json.dumps with indent=1 and sorted keys, which before Python 3.14 takes twice as long."""
     inner = line_break + " "
     if isinstance(value, dict) and value:
         pairs = [

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Iterable, Sequence
 
 from ganymede.protocol.jsontext import Json
+from ganymede.protocol.message import Buffer
 
 WIDGET_STATE = "application/vnd.jupyter.widget-state+json"
 
@@ -14,7 +15,7 @@ class WidgetState:
         self._changed: dict[str, None] = {}
         self._buffers: dict[str, dict[str, Json]] = {}
 
-    def follow(self, comm: Json, buffers: Sequence[bytes | memoryview]) -> None:
+    def follow(self, comm: Json, buffers: Sequence[Buffer]) -> None:
         comm_id, data = str(comm.get("comm_id")), comm.get("data")
         if not isinstance(data, dict) or not isinstance(state := data.get("state"), dict):
             return

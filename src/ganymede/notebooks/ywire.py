@@ -12,9 +12,6 @@ PRESENCES_LIMIT = 4096
 SYNC, AWARENESS, CUSTOM = range(3)
 STATE_VECTOR, MISSING, UPDATE = range(3)
 
-Piece = bytes | memoryview
-"""Large messages are passed on in pieces, which spares copying them."""
-
 Presences = Mapping[int, tuple[int, bytes]]
 """A clock and a JSON state, by Yjs client id."""
 

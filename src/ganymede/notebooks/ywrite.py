@@ -10,6 +10,7 @@ from typing import Any
 
 from ganymede.notebooks import ywire
 from ganymede.notebooks.yupdate import Clocks
+from ganymede.protocol.message import Buffer
 
 SLICE_BYTES = 2**20
 SLICE_ITEMS = 8000
@@ -73,7 +74,7 @@ def state_vector(clocks: Clocks) -> bytes:
     return ywire.pack(len(clocks), *(number for pair in clocks.items() for number in pair))
 
 
-def as_one(updates: Sequence[bytes]) -> list[ywire.Piece]:
+def as_one(updates: Sequence[bytes]) -> list[Buffer]:
     """The pieces of one update that does what these do. Only the last may delete. No writer is in two."""
     readers = [ywire.Reader(update) for update in updates]
     writers = sum(reader.number() for reader in readers)

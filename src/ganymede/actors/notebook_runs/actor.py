@@ -63,9 +63,9 @@ class NotebookRunsActor:
                 answer_later(nursery, mail.answer, partial(self._submit, mail))
             case h.Find():
                 answer_later(nursery, mail.answer, partial(self._find, mail.run_id))
-            case h.FindWaiter():
+            case h.FindUnfinished():
                 found = self._unfinished.get(mail.run_id)
-                mail.answer.give(found.wait if found else None)
+                mail.answer.give(h.Unfinished(found.eventual_job, found.ended) if found else None)
             case h.ListPage():
                 answer_later(
                     nursery, mail.answer, partial(in_ledger, self._ledger.page, mail.limit, mail.before)

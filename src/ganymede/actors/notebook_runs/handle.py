@@ -1,13 +1,14 @@
 """What can be said to the actor that runs whole notebooks as programs."""
 
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import trio
 from attrs import frozen
 
+from ganymede.actors.execution.handle import JobHandle
 from ganymede.actors.runtime.mailbox import Ask, Mailbox, mail_class
+from ganymede.answer import Answer
 from ganymede.protocol.jsontext import Json
 
 T = TypeVar("T")
@@ -33,8 +34,15 @@ class Find(Ask[Json]):
     run_id: str
 
 
+@frozen(eq=False)
+class Unfinished:
+    job: Answer[JobHandle | None]
+    """None if the run ends before it has one."""
+    ended: trio.Event
+
+
 @mail_class
-class FindWaiter(Ask[Callable[[int | None], Awaitable[None]] | None]):
+class FindUnfinished(Ask[Unfinished | None]):
     """Answered with None unless this process has that run, unfinished."""
 
     run_id: str
@@ -81,7 +89,7 @@ class Drain(Ask[None]):
 ToNotebookRuns = (
     Submit
     | Find
-    | FindWaiter
+    | FindUnfinished
     | ListPage
     | ReadCopy
     | Cancel
@@ -102,8 +110,12 @@ class NotebookRuns:
 
     async def wait(self, run_id: str, seen_done: int | None) -> None:
         """Until the run has ended, or no longer has this many cells done."""
-        if waiter := await self.ask(FindWaiter(run_id)):
-            return await waiter(seen_done)
-        while (await self.ask(Find(run_id)))["status"] in ("queued", "running"):
-            await trio.sleep(LOOK_AT_OTHERS_EVERY_SECS)
-        return None
+        if not (run := await self.ask(FindUnfinished(run_id))):
+            while (await self.ask(Find(run_id)))["status"] in ("queued", "running"):
+                await trio.sleep(LOOK_AT_OTHERS_EVERY_SECS)
+            return
+        if seen_done is not None and (job := await run.job.wait()):
+            await job.wait_until_wanted(seen_done)
+            if not job.snapshot().has_ended:
+                return
+        await run.ended.wait()

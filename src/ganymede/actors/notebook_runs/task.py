@@ -21,6 +21,7 @@ from ganymede.actors.runtime.memory import note_released
 from ganymede.actors.runtime.spawn import contain
 from ganymede.actors.runtime.stopwatch import Stopwatch
 from ganymede.actors.supervisor.handle import Kernels
+from ganymede.answer import Answer
 from ganymede.errors import NotFound, Refusal
 from ganymede.notebooks import ipynb, parameters, results
 from ganymede.notebooks.cells import MAY_FAIL_TAG, code_cells
@@ -59,7 +60,7 @@ class NotebookRun:
         self.id = run_id
         self.job: JobHandle | None = None
         self.ended = trio.Event()
-        self._has_job_or_ended = trio.Event()
+        self.eventual_job = Answer[JobHandle | None]()
         self._services = services
         self._ledger = services.storage.ledger
         self._spec = spec
@@ -76,15 +77,7 @@ class NotebookRun:
 
     def note_end(self) -> None:
         self.ended.set()
-        self._has_job_or_ended.set()
-
-    async def wait(self, seen_done: int | None) -> None:
-        await self._has_job_or_ended.wait()
-        if self.job and seen_done is not None:
-            await self.job.wait_until_wanted(seen_done)
-            if not self.job.snapshot().has_ended:
-                return
-        await self.ended.wait()
+        self.eventual_job.give(None)
 
     async def live(self) -> None:
         in_ledger, slots = self._services.in_ledger, self._services.slots
@@ -120,7 +113,7 @@ class NotebookRun:
             notebook = RunCopy(content, self._services.now)
             order = Order(notebook, cells, allow_stdin=False, tolerated=tolerated, widgets=notebook.widgets)
             job = self.job = await self._services.execution.ask(RunOrder(kernel, order))
-            self._has_job_or_ended.set()
+            self.eventual_job.give(job)
             async with trio.open_nursery() as nursery:
                 self._under_way = notebook, kernel
                 nursery.start_soon(self._record_as_it_goes, notebook)

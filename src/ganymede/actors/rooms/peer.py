@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from trio.lowlevel import ParkingLot
 
-from ganymede.notebooks.ywire import Piece
+from ganymede.protocol.message import Buffer
 
 PEER_BACKLOG_LIMIT = 64 * 2**20
 
@@ -14,12 +14,12 @@ class Peer:
     """The queue to one connection. Past its bound it ends, and the client syncs again when it returns."""
 
     def __init__(self) -> None:
-        self._messages: deque[Sequence[Piece]] = deque()
+        self._messages: deque[Sequence[Buffer]] = deque()
         self._bytes = self._largest = 0
         self._waiting = ParkingLot()
         self._has_ended = False
 
-    def put(self, *message: Piece) -> None:
+    def put(self, *message: Buffer) -> None:
         self._bytes += (size := sum(map(len, message)))
         self._largest = max(self._largest, size)
         if self._bytes - self._largest > PEER_BACKLOG_LIMIT:
@@ -33,7 +33,7 @@ class Peer:
         self._has_ended = True
         self._waiting.unpark()
 
-    async def take(self) -> list[Sequence[Piece]]:
+    async def take(self) -> list[Sequence[Buffer]]:
         """Empty once it has ended."""
         while not self._messages and not self._has_ended:
             await self._waiting.park()

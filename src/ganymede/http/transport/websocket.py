@@ -18,7 +18,7 @@ from wsproto.utilities import generate_accept_token
 from ganymede.actors.runtime.memory import note_released
 from ganymede.errors import BadInput
 from ganymede.http.transport.listener import TAKE_STREAM
-from ganymede.protocol.message import SIZE_LIMIT
+from ganymede.protocol.message import SIZE_LIMIT, Buffer
 
 PING_EVERY_SECS = 30.0
 SILENCE_LIMIT_SECS = 90.0
@@ -31,8 +31,7 @@ LOGIN_ENDS = "ganymede.login_ends"
 """The key, in the scope of a browser's websocket, of a function that returns when its login has ended."""
 
 TEXT, BINARY, PING = int(Opcode.TEXT), int(Opcode.BINARY), int(Opcode.PING)
-Piece = bytes | memoryview
-Frames = Iterable[tuple[int, Sequence[Piece]]]
+Frames = Iterable[tuple[int, Sequence[Buffer]]]
 """Each payload is in pieces, so that a large one need not be copied."""
 
 
@@ -174,7 +173,7 @@ class WebSocket:
             self._events = self._parser.events()
         return event
 
-    async def _write(self, pieces: Sequence[Piece], is_last: bool = False) -> None:
+    async def _write(self, pieces: Sequence[Buffer], is_last: bool = False) -> None:
         try:
             self._writing.acquire_nowait()  # Spares a trip through the scheduler.
         except trio.WouldBlock:
@@ -198,7 +197,7 @@ class WebSocket:
         scope = self.tasks.cancel_scope
         scope.deadline = min(scope.deadline, trio.current_time() + CLOSE_SECS)
 
-    async def _write_all(self, pieces: Sequence[Piece]) -> None:
+    async def _write_all(self, pieces: Sequence[Buffer]) -> None:
         self.bytes_passed += (size := sum(map(len, pieces)))
         if size <= WRITE_BYTES:
             await self._stream.send_all(b"".join(pieces))
@@ -207,12 +206,11 @@ class WebSocket:
             for data in run if is_large else [b"".join(run)]:
                 for start in range(0, len(data), WRITE_BYTES):
                     await self._stream.send_all(memoryview(data)[start : start + WRITE_BYTES])
-                    self._alive_at = (
-                        trio.current_time()
-                    )  # No ping can get through while a large message does.
+                    # No ping can get through while a large message does.
+                    self._alive_at = trio.current_time()
 
 
-def _frame(opcode: int, *payload: Piece) -> Sequence[Piece]:
+def _frame(opcode: int, *payload: Buffer) -> Sequence[Buffer]:
     """A server's frames are not masked, so this is all there is to them."""
     size = sum(map(len, payload))
     if size < 126:

@@ -29,6 +29,7 @@ from ganymede.notebooks.formats import Kind
 from ganymede.notebooks.yupdate import Clocks, Deletions, Foreign, Item, ParsedUpdate
 from ganymede.notebooks.yvalues import editable_text, into_y
 from ganymede.protocol.jsontext import Json
+from ganymede.protocol.message import Buffer
 
 # The top bits of the ids that the server writes under. Format 1 wrote everything under the first.
 _MARKER_TAG, _SERVER_TAG, _RECEIPT_TAG, _SLICE_TAG = 0x6A9E5, 0x6A9E6, 0x6A9E7, 0x6A9E8
@@ -178,7 +179,7 @@ class SharedDocument:
     def missing_from(self, state_vector: bytes) -> bytes:
         return b"".join(ywrite.as_one(self._updates_for(yupdate.read_clocks(state_vector))))
 
-    def take_missing_from(self, state_vector: bytes) -> list[ywire.Piece]:
+    def take_missing_from(self, state_vector: bytes) -> list[Buffer]:
         """For a client."""
         updates, self._fresh_slices = self._updates_for(yupdate.read_clocks(state_vector)), {}
         return ywrite.as_one(updates)

@@ -17,7 +17,7 @@ from ganymede.actors.kernel.relay.server_messages import Failure, ServerMessages
 from ganymede.protocol.jsontext import Json
 from ganymede.protocol.message import Message
 from ganymede.protocol.recent_ids import RecentIds
-from ganymede.seams import CannotSend, Dropped, Transport
+from ganymede.seams import TOO_FAST, CannotSend, Dropped, Transport
 
 IDLE_OWED_AFTER_SECS = 2.0
 STREAMS_KEPT = 8
@@ -190,9 +190,7 @@ class Relay:
         text = f"{amount} dropped: {dropped.why}."
         self._log.write("lifecycle", text)
         running = next((r.message for r in self._book.sent.values() if r.is_execute), None)
-        self._clients.tell_all(
-            self._server_messages.notice(text, running, is_flood=dropped.why == Dropped(0).why)
-        )
+        self._clients.tell_all(self._server_messages.notice(text, running, is_flood=dropped.why == TOO_FAST))
 
     def _publish(self, message: Message) -> None:
         if message.msg_type == "stream":
