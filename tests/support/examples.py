@@ -6,13 +6,14 @@ import subprocess
 from contextlib import contextmanager
 from functools import cache
 
-from support.programs import BIN, PROJECT, missing, need, run, running
+from support.programs import BIN, PROJECT, building, missing, need, run, running
 
 
 def build(example):
     need("cc")
     target = f"build/{example}/app"
-    run(need("make"), "--assume-old=setup", f"BIN={BIN}", target, cwd=PROJECT)
+    with building(example):
+        run(need("make"), "--assume-old=setup", f"BIN={BIN}", target, cwd=PROJECT)
     return PROJECT / target
 
 

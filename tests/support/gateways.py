@@ -4,7 +4,6 @@ import os
 import select
 import socket
 import subprocess
-import sys
 import threading
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -13,7 +12,7 @@ import httpx
 import psutil
 
 from support.client import eventually
-from support.programs import BIN, PROJECT, run
+from support.programs import environment
 
 TOKEN = "gateway-secret"
 PRODUCTS = {
@@ -36,11 +35,7 @@ PRODUCTS = {
 @cache
 def installed(product):
     program, _, *requirements = PRODUCTS[product]
-    venv = PROJECT / "build/gateways" / program
-    if not venv.exists():
-        run(BIN / "uv", "venv", "--python", sys.executable, venv)
-    run(BIN / "uv", "pip", "install", "--compile-bytecode", "--python", venv, *requirements)
-    return venv / "bin"
+    return environment(program, *requirements)
 
 
 def free_port():

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from support.client import Client
 
@@ -32,12 +33,19 @@ def run(*command, **options):
     return done.stdout
 
 
+def building(name):
+    """Tests run in several processes, and what they build is shared."""
+    BUILD.mkdir(exist_ok=True)
+    return FileLock(BUILD / f"{name}.lock")
+
+
 def environment(name, *requirements):
     """The bin folder of an environment apart from ours, with these packages."""
     venv = BUILD / "peers" / name
-    if not venv.exists():
-        run(BIN / "uv", "venv", "--python", sys.executable, venv)
-    run(BIN / "uv", "pip", "install", "--compile-bytecode", "--python", venv, *requirements)
+    with building(name):
+        if not venv.exists():
+            run(BIN / "uv", "venv", "--python", sys.executable, venv)
+        run(BIN / "uv", "pip", "install", "--compile-bytecode", "--python", venv, *requirements)
     return venv / "bin"
 
 
@@ -107,8 +115,12 @@ def node_modules():
     need("node")
     folder = TESTS / "node"
     installed = folder / "node_modules/.package-lock.json"
-    if not installed.exists() or installed.stat().st_mtime < (folder / "package-lock.json").stat().st_mtime:
-        run(need("npm"), "ci", "--ignore-scripts", "--no-audit", "--no-fund", cwd=folder)
+    with building("node_modules"):
+        if (
+            not installed.exists()
+            or installed.stat().st_mtime < (folder / "package-lock.json").stat().st_mtime
+        ):
+            run(need("npm"), "ci", "--ignore-scripts", "--no-audit", "--no-fund", cwd=folder)
     return folder
 
 
