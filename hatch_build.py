@@ -16,7 +16,7 @@ class CompileLibrary(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         sources = Path(self.root, "src/ganymede/abi/c")
         self._scratch = tempfile.TemporaryDirectory()
-        if sys.platform == "darwin":
+        if sys.platform in ("darwin", "ios"):
             name, linking = "libganymede.dylib", ["-install_name", "@rpath/libganymede.dylib"]
         else:
             # Threads and an exit handler point into the library, so it must never be unloaded.
@@ -26,10 +26,15 @@ class CompileLibrary(BuildHookInterface):
         flags = ["-std=c11", "-O2", "-Wall", "-Wextra", "-fPIC", "-shared", "-pthread", "-fvisibility=hidden"]
         subprocess.run([*compiler, *flags, "-o", library, *sorted(sources.glob("*.c")), *linking], check=True)
 
+        pkg_config = Path(self._scratch.name, "ganymede.pc")
+        template = (sources / "installed/ganymede.pc.in").read_text()
+        pkg_config.write_text(template.replace("@VERSION@", self.metadata.version))
+
         build_data["shared_data"] = {
             str(library): f"lib/{name}",
             str(sources / "ganymede.h"): "include/ganymede/ganymede.h",
-            str(sources / "module.modulemap"): "include/ganymede/module.modulemap",
+            str(sources / "installed/module.modulemap"): "include/ganymede/module.modulemap",
+            str(pkg_config): "lib/pkgconfig/ganymede.pc",
         }
         # The library includes no Python header, so one wheel serves every Python 3.
         platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")

@@ -3,10 +3,13 @@ from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
+from support.browser import Window, launch_chromium
 from support.client import Client
 from support.gateways import gateway
 from support.hosts import FakeHost
-from support.programs import build_c, running
+from support.programs import PROJECT, build_c, run, running
+from support.shipping import bundle, made_once, with_swift
 
 import ganymede
 from ganymede.actors.rooms import awake, registry
@@ -82,3 +85,43 @@ def manual_sync(monkeypatch):
     monkeypatch.setattr(registry, "WATCH_EVERY_SECS", 3600)
     monkeypatch.setattr(awake, "SAVE_AFTER_SECS", 3600)
     monkeypatch.setattr(awake, "LONGEST_WAIT_SECS", 3600)
+
+
+@pytest.fixture(scope="session")
+def lab_bundle(tmp_path_factory):
+    return made_once(tmp_path_factory, "lab-bundle", lambda out: bundle(out, "--lab"))
+
+
+@pytest.fixture(scope="session")
+def swift_products(tmp_path_factory):
+    """Where the package and its tests have been built. Any warning is an error."""
+
+    def build(folder):
+        strict = ["-Xswiftc", "-warnings-as-errors"]
+        run(*with_swift("swift", "build", "--build-tests", "--scratch-path", folder, *strict), cwd=PROJECT)
+
+    return made_once(tmp_path_factory, "swift", build)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield launch_chromium(playwright)
+
+
+@pytest.fixture
+def new_window(browser, stack):
+    """Each has cookies of its own. None may have logged an error by the end."""
+    windows = []
+
+    def new_window():
+        windows.append(Window(stack.enter_context(browser.new_context()).new_page()))
+        return windows[-1]
+
+    yield new_window
+    errors = [error for window in windows for error in window.unexpected_errors()]
+    # JupyterLab's debugger expects no failure, even of a question that the kernel's end cuts off.
+    cut_off = ("reading 'isStarted'", "Canceled future for debug_request")
+    errors = [error for error in errors if not any(sign in error for sign in cut_off)]
+    # On any server, each page's widget manager is sent the answers to the others' and complains.
+    assert [error for error in errors if len(windows) == 1 or "Comm not found" not in error] == []

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from ganymede.protocol.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from ganymede.abi.embedding import Delivery, Host, Refusal, Server, start
+    from ganymede.abi.embedding import Comm, Delivery, Host, Kernel, KernelError, Refusal, Server, start
 
-__all__ = ["Delivery", "Host", "Refusal", "Server", "start"]
+__all__ = ["Comm", "Delivery", "Host", "Kernel", "KernelError", "Refusal", "Server", "start"]
 
 
 def __getattr__(name: str) -> Any:

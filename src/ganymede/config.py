@@ -80,7 +80,12 @@ def user_name() -> str:
 
 def require_mcp() -> None:
     if not importlib.util.find_spec("mcp"):
-        raise ConfigError('mcp needs the MCP SDK. Install Ganymede with its "mcp" extra.')
+        remedy = (
+            "Give its wheels to --wheels"
+            if jupyter_dirs.IS_BUNDLED
+            else 'Install Ganymede with its "mcp" extra'
+        )
+        raise ConfigError(f"mcp needs the MCP SDK, the package mcp. {remedy}.")
 
 
 def is_loopback(host: str) -> bool:

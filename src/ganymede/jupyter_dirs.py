@@ -6,6 +6,9 @@ from pathlib import Path
 
 from jupyter_core import paths
 
+BUNDLE_MARK = Path(__file__).with_name("bundled")
+IS_BUNDLED = BUNDLE_MARK.exists()
+
 
 def data_dir() -> Path | None:
     return _if_there_is_a_home(paths.jupyter_data_dir)
@@ -29,6 +32,8 @@ def config_dir() -> Path | None:
 
 
 def search_path(kind: str) -> list[Path]:
+    if IS_BUNDLED and kind != "kernels":  # An app's JupyterLab is the one that it was tested with.
+        return [BUNDLE_MARK.parents[4] / "share/jupyter" / kind]
     try:
         return list(map(Path, paths.jupyter_path(kind)))
     except RuntimeError:

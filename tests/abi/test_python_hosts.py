@@ -38,10 +38,10 @@ def test_stopping_from_a_callback_is_refused(client):
 
 HOST = """
 import importlib.machinery, sys, ganymede
-from ganymede.kernels.sqlite import SPEC, SqliteHost
+from ganymede.kernels.sqlite import SPEC, SqliteKernel
 
 with ganymede.start() as server:
-    server.register(SPEC, SqliteHost(server))
+    server.register(SPEC, SqliteKernel)
     print(server.url, flush=True)
     input()
     print([

@@ -11,7 +11,7 @@ from support.gateways import TOKEN, gateway
 from support.notebooks import cells_in, text_of, write_notebook
 from support.programs import daemon
 
-from ganymede.kernels.sqlite import SPEC, SqliteHost
+from ganymede.kernels.sqlite import SPEC, SqliteKernel
 
 
 class Language(NamedTuple):
@@ -59,7 +59,7 @@ def subject(request, serve, stack, tmp_path, monkeypatch):
             return serve(), "python3", PYTHON
         case "sqlite":
             client = serve()
-            client.server.register(SPEC, SqliteHost(client.server))
+            client.server.register(SPEC, SqliteKernel)
             return client, "sqlite", SQL
         case "quickjs" | "webview":
             app, name = (

@@ -14,7 +14,7 @@ from support.hosts import FakeHost
 from support.notebooks import RoomClient, cells_in, code_cell, sources_in, text_of, write_notebook
 from support.programs import BIN, running
 
-from ganymede.kernels.sqlite import SPEC, SqliteHost
+from ganymede.kernels.sqlite import SPEC, SqliteKernel
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -22,7 +22,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 @pytest.fixture
 def client(serve):
     client = serve(lab=True, base_url="/my/app")
-    client.server.register(SPEC, SqliteHost(client.server))
+    client.server.register(SPEC, SqliteKernel)
     return client
 
 

@@ -11,7 +11,7 @@ from support.notebooks import write_notebook
 from support.programs import Daemon
 from support.restoring import Worker
 
-from ganymede.kernels.sqlite import SPEC, SqliteHost
+from ganymede.kernels.sqlite import SPEC, SqliteKernel
 
 MARKUP = "<img src=x onerror=alert(1)>"
 PYTHON = {"kernelspec": {"name": "python3", "display_name": ""}}
@@ -20,7 +20,7 @@ PYTHON = {"kernelspec": {"name": "python3", "display_name": ""}}
 @pytest.fixture
 def client(serve):
     client = serve(lab=True, base_url="/my/app")
-    client.server.register(SPEC, SqliteHost(client.server))
+    client.server.register(SPEC, SqliteKernel)
     return client
 
 

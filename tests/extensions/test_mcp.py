@@ -22,7 +22,7 @@ from support.programs import BIN, daemon
 from support.restoring import Worker
 
 from ganymede.extensions.mcp.outputs import bounded_image, output_text
-from ganymede.kernels.sqlite import SPEC, SqliteHost
+from ganymede.kernels.sqlite import SPEC, SqliteKernel
 
 
 class Agent:
@@ -177,7 +177,7 @@ async def test_agents_get_only_what_the_token_gives(client, serve):
 
 async def test_an_agent_reads_a_long_plan_skips_what_is_gone_and_goes_on_after_a_stop(serve, tmp_path):
     client = serve(mcp=True)
-    client.server.register(SPEC, SqliteHost(client.server))
+    client.server.register(SPEC, SqliteKernel)
     worker, here = Worker(client, tmp_path, "sqlite"), {"path": "a.ipynb"}
     worker.do("create table t (n)")
     client.run_cells(worker.id, "a.ipynb", [worker.add("insert into t values (1) -- " + "x" * 5000)] * 100)

@@ -9,13 +9,13 @@ from support.client import content_of, eventually
 from support.notebooks import cells_in, code_cell, text_of
 from support.restoring import Worker
 
-from ganymede.kernels.sqlite import SPEC, SqliteHost
+from ganymede.kernels.sqlite import SPEC, SqliteKernel
 
 
 @pytest.fixture
 def client(serve):
     client = serve()
-    client.server.register(SPEC, SqliteHost(client.server))
+    client.server.register(SPEC, SqliteKernel)
     return client
 
 

@@ -7,14 +7,14 @@ import pytest
 from support.client import content_of, eventually, kind, result
 from support.programs import PROJECT
 
-from ganymede.kernels.sqlite import SPEC, SqliteHost
+from ganymede.kernels.sqlite import SPEC, SqliteKernel
 
 ENDLESS = "with recursive n(i) as (select 1 union all select i + 1 from n) select {} from n"
 
 
 @pytest.fixture
 def kernel(client):
-    client.server.register(SPEC, SqliteHost(client.server))
+    client.server.register(SPEC, SqliteKernel)
     return client.kernel("sqlite")
 
 
@@ -95,7 +95,7 @@ def test_it_uses_only_the_public_api():
     ["'data.db'", '"data.db"', "DATABASE 'da' || cast('ta.db' as text)", "'file:data.db?mode=rw' -- as\n"],
 )
 def test_a_file_is_found_beside_the_notebook(client, tmp_path, monkeypatch, name):
-    client.server.register(SPEC, SqliteHost(client.server))
+    client.server.register(SPEC, SqliteKernel)
     (folder := tmp_path / "su?b %41").mkdir()
     monkeypatch.chdir(tmp_path)
     with closing(sqlite3.connect(folder / "data.db")) as db:

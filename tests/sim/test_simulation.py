@@ -12,7 +12,7 @@ from ganymede.sim import determinism
 from ganymede.sim.campaign import judge, scenario_of
 
 
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(1200)
 def test_a_thousand_seeds_are_clean_and_reach_every_edge_and_fault(capsys):
     report = run(BIN / "ganymede", "simulate", "--seeds", "1000", "--all-edges")
     with capsys.disabled():

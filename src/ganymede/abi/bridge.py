@@ -11,12 +11,15 @@ from ganymede.abi.server_thread import ServerThread
 from ganymede.config import read_config
 from ganymede.errors import Refusal, Unavailable
 from ganymede.protocol import jsontext
+from ganymede.protocol.version import __version__
 
 logger = logging.getLogger(__name__)
 
 
-def connect(address: int) -> None:
-    """Fills in the library's table of functions."""
+def connect(address: int, size: int, version: str) -> None:
+    """Fills in the library's table of functions. An app may have compiled it from another version."""
+    if (size, version) != (ctypes.sizeof(native.Bridge), __version__):
+        raise ImportError(f"the library is from Ganymede {version}, and the packages are from {__version__}")
     bridge = native.Bridge.from_address(address)
     servers = _Servers(bridge)
     bridge.start = native.Start(servers.start)

@@ -6,12 +6,15 @@ from typing import Any, Protocol, Self
 
 from attrs import frozen
 
+from ganymede.abi.kernel import Comm, Kernel, KernelError
+from ganymede.abi.kernel_host import KernelHost, KernelRuns
 from ganymede.abi.server_thread import ServerThread
 from ganymede.backends.in_app.inbox import Delivery, PythonInbox
 from ganymede.config import Config, read_config
 from ganymede.errors import Refusal
+from ganymede.protocol import jsontext
 
-__all__ = ["Delivery", "Host", "Refusal", "Server", "start"]
+__all__ = ["Comm", "Delivery", "Host", "Kernel", "KernelError", "Refusal", "Server", "start"]
 
 Document = Mapping[str, Any] | str | bytes
 """A JSON object, or its text."""
@@ -44,9 +47,12 @@ class Server:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._inbox = PythonInbox()
+        self._kernel_runs = KernelRuns()
 
-    def listen(self, kernels: Sequence[tuple[Document, Host]] = (), *, takes_over: bool = True) -> Self:
-        registrations = [(_as_json(spec), _PythonCallbacks(host)) for spec, host in kernels]
+    def listen(
+        self, kernels: Sequence[tuple[Document, Host | type[Kernel]]] = (), *, takes_over: bool = True
+    ) -> Self:
+        registrations = [self._registration(spec, host, ()) for spec, host in kernels]
         self._thread = ServerThread(self._config, self._inbox, registrations, takes_over=takes_over)
         return self
 
@@ -59,12 +65,28 @@ class Server:
     def is_running(self) -> bool:
         return self._thread.is_running
 
-    def register(self, spec: Document, host: Host) -> None:
-        """Offers a kind of kernel. `spec` has a kernel.json's keys and a name. Raises Refusal."""
+    def register(self, spec: Document, host: Host | type[Kernel], *arguments: object) -> None:
+        """Offers a kind of kernel. `spec` has a kernel.json's keys and a name. Raises Refusal.
+
+        A subclass of Kernel is called with `arguments` for each run.
+        """
+        self._thread.register(*self._registration(spec, host, arguments))
+
+    def _registration(
+        self, spec: Document, host: Host | type[Kernel], arguments: tuple[object, ...]
+    ) -> tuple[bytes, "_PythonCallbacks"]:
+        if isinstance(host, Kernel):
+            raise Refusal(f"Give the class {type(host).__name__}, not an instance: each run makes its own.")
+        if isinstance(host, type) and issubclass(host, Kernel):
+            runner = KernelHost(self, self._kernel_runs, host, arguments)
+            keys = jsontext.parse_object(_as_json(spec), "the kernel's spec") | {"managed": runner.answers}
+            return jsontext.dump(keys), _PythonCallbacks(runner)
         for name in ("start", "send", "stop"):
             if not callable(getattr(host, name, None)):
                 raise Refusal(f"The host has no {name} method.")
-        self._thread.register(_as_json(spec), _PythonCallbacks(host))
+        if arguments:
+            raise Refusal("Only a subclass of ganymede.Kernel takes arguments.")
+        return _as_json(spec), _PythonCallbacks(host)
 
     def unregister(self, name: str) -> None:
         """Shuts its kernels down, and then releases its host. Raises Refusal. Not from a callback."""
@@ -88,7 +110,10 @@ class Server:
 
     def ended(self, kernel_id: str, reason: str | None = None) -> None:
         """Says that a run ended unasked: "lost" if the platform took it, anything else if it crashed."""
+        run = self._kernel_runs.take(kernel_id)
         self._inbox.ended(kernel_id, reason)
+        if run:
+            run.stop()  # No stop callback follows.
 
     def log(self, kernel_id: str, source: str, text: str) -> None:
         """Adds lines to a kernel's log, as "stdout" or "stderr". It never waits."""

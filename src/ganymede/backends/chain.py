@@ -3,12 +3,15 @@
 import logging
 import os
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 from attrs import evolve
 
 from ganymede.backends.in_app.files_tokens import FilesTokens
 from ganymede.backends.in_app.inbox import Inbox
+from ganymede.backends.in_app.managed.run import ManagedRun
+from ganymede.backends.in_app.managed.spec import read_managed
 from ganymede.backends.in_app.run import Callbacks, HostedRun, hosted_run
 from ganymede.backends.resources import read_resource, with_resources
 from ganymede.errors import BadInput, Conflict, NotFound, Unavailable
@@ -44,6 +47,7 @@ class KernelChain:
         spec = read_kernelspec(
             jsontext.required(keys, "name", str), keys | {"interrupt_mode": "message"}, "in-app"
         )
+        read_managed(spec)
         if folder is not None:
             if not os.path.isdir(folder):
                 raise BadInput(f'"resource_dir" must be a folder that exists, not {folder!r}')
@@ -114,7 +118,8 @@ class KernelChain:
             return self._behind.launch(launch)
         if not (spec := self._specs.get(launch.spec.name)):
             raise RunEnded(Ending("could not be started: the app no longer offers it"))
-        return hosted_run(self._hosts[spec], self._inbox, self._files_tokens, launch)
+        kind = partial(ManagedRun, spec=managed) if (managed := read_managed(spec)) else HostedRun
+        return hosted_run(partial(kind, self._hosts[spec], self._inbox), self._files_tokens, launch)
 
     def connect(self, run: Run) -> AbstractAsyncContextManager[Transport]:
         if isinstance(run, HostedRun):

@@ -5,7 +5,7 @@ import importlib
 
 import click
 
-_COMMANDS = ("serve", "lab", "run", "runs", "mcp", "abi", "simulate")
+_COMMANDS = ("serve", "lab", "run", "runs", "mcp", "abi", "bundle", "simulate")
 
 
 class _LazyGroup(click.Group):

@@ -79,7 +79,10 @@ def _from_base64(text: str) -> bytes:
 
 
 def _read_yaml(document: bytes) -> Json:
-    import yaml
+    try:
+        import yaml
+    except ImportError:
+        raise click.UsageError("YAML parameters need the package pyyaml, which is not installed.") from None
 
     class Loader(yaml.SafeLoader):
         """It leaves dates as text, as papermill's does."""

@@ -14,7 +14,7 @@ from ganymede import jupyter_dirs
 from ganymede.backends.local.connection_file import write_private
 from ganymede.cli.options import with_config
 from ganymede.config import Config
-from ganymede.kernels.sqlite import SPEC, SqliteHost
+from ganymede.kernels.sqlite import SPEC, SqliteKernel
 from ganymede.protocol import jsontext
 
 
@@ -48,7 +48,7 @@ def daemon(config: Config, *, is_for_one_job: bool = False) -> Iterator[Daemon]:
     for number in (signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if hangs_up else [])):
         # From a thread, because the handler may run while this thread holds the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=running.stopping.set).start())
-    server.listen([(SPEC, SqliteHost(server))], takes_over=not is_for_one_job)
+    server.listen([(SPEC, SqliteKernel)], takes_over=not is_for_one_job)
     with server, nullcontext() if is_for_one_job else _listed(server, config):
         yield running
 

@@ -159,8 +159,13 @@ def _is_sound(cell: Json) -> bool:
 
 
 def _upgraded(notebook: Json) -> Json:
-    import nbformat
-
+    try:
+        import nbformat
+    except ImportError:
+        raise BadInput(
+            f"it is in format {notebook['nbformat']}, and upgrading that needs the package nbformat, which "
+            "is not installed here. Save it with a desktop's Jupyter first"
+        ) from None
     try:
         converted = nbformat.convert(nbformat.reader.reads(jsontext.dump(notebook)), 4)
     except Exception as error:  # Its converters raise whatever they trip over.

@@ -189,7 +189,7 @@ class SqliteFile:
             self.close()
         if not self._db:
             self.make_folder()
-            db = sqlite3.connect(self._path, LOCK_WAIT_SECS, isolation_level=None, check_same_thread=False)
+            db = sqlite3.connect(self._path, timeout=LOCK_WAIT_SECS, isolation_level=None, check_same_thread=False)
             self._inode = self._inode_now()
             try:
                 _make_private(self.folder)
@@ -225,8 +225,8 @@ class SqliteFile:
             for part in self.folder.glob(f"{self._path.name}*"):
                 part.rename(aside / part.name)
             for entry in self.folder.glob(f"*{ENTRY_SUFFIX}"):
-                with suppress(OSError):  # A link, since the new store may be about to name it too.
-                    os.link(entry, aside / entry.name)
+                with suppress(OSError):  # Not moved, since the new store may be about to name it too.
+                    getattr(os, "link", shutil.copy)(entry, aside / entry.name)
             logger.warning(
                 "The store is damaged (%s). It is kept in %s, and a new one is begun.", error, aside
             )

@@ -154,7 +154,7 @@ class Ledger:
         try:
             with explained(f"use {self.path}"):
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                with closing(sqlite3.connect(self.path, LOCK_WAIT_SECS)) as db, db:
+                with closing(sqlite3.connect(self.path, timeout=LOCK_WAIT_SECS)) as db, db:
                     db.row_factory = sqlite3.Row
                     db.text_factory = lambda data: data.decode("utf-8", "replace")
                     db.execute("PRAGMA foreign_keys = ON")

@@ -129,7 +129,7 @@ def _rename_exclusively(source: Path, target: Path) -> None:
         os.link(source, target, follow_symlinks=False)
     except FileExistsError:
         raise
-    except (OSError, NotImplementedError):
+    except (OSError, NotImplementedError, AttributeError):  # Android has no os.link.
         target.mkdir() if is_folder else target.touch(exist_ok=False)
         finish = functools.partial(os.replace, source, target)
     else:

@@ -18,16 +18,16 @@ KEPT = timedelta(days=30)
 
 
 def discard(disk: Disk, location: Path, state_dir: Path) -> None:
-    from send2trash import send2trash
-
     location.lstat()
     if not location.is_symlink() and not disk.is_writable(location):
         raise PermissionError(errno.EACCES, "it is read-only")
     if not disk.is_writable(location.parent):
         raise PermissionError(errno.EACCES, "its folder is read-only")
     try:
+        from send2trash import send2trash  # It is not installed on phones, which have no such trash.
+
         send2trash(location)
-    except OSError:
+    except (OSError, ImportError):
         _keep(disk, location, state_dir / "trash/1")
 
 

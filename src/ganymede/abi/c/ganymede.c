@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "environment.h"
 #include "inbox.h"
 #include "interpreter.h"
 
@@ -66,16 +67,28 @@ static struct Bridge {
     .discard_taken = inbox_discard_taken,
 };
 
-static pthread_once_t bridge_once = PTHREAD_ONCE_INIT;
-static const char *bridge_problem;
+static pthread_mutex_t python_lock = PTHREAD_MUTEX_INITIALIZER;
+static Environment environment;
+static int is_located, is_loaded;
+static const char *load_problem;
 static pthread_mutex_t servers_lock = PTHREAD_MUTEX_INITIALIZER;
 static GanymedeServer *newest_server;
 
-static void build_bridge(void) {
-    char source[128];
-    snprintf(source, sizeof source, "__import__('ganymede.abi.bridge').abi.bridge.connect(%ju)",
-             (uintmax_t)(uintptr_t)&bridge);
-    bridge_problem = interpreter_run(source);
+/* Returns a message to free, or NULL. Python can be loaded only once, but may be looked for again. */
+static char *build_bridge(void) {
+    pthread_mutex_lock(&python_lock);
+    const char *problem = load_problem;
+    if (!is_loaded && !is_located && !interpreter_is_running()) problem = environment_find(&environment);
+    if (!is_loaded && !problem) {
+        char source[160];
+        snprintf(source, sizeof source, "__import__('ganymede.abi.bridge').abi.bridge.connect(%ju, %zu, '%s')",
+                 (uintmax_t)(uintptr_t)&bridge, sizeof bridge, GANYMEDE_VERSION);
+        problem = load_problem = interpreter_run(&environment, source);
+        is_loaded = 1;
+    }
+    char *copy = problem ? strdup(problem) : NULL;
+    pthread_mutex_unlock(&python_lock);
+    return copy;
 }
 
 static void hand_over(char *error, char **error_out) {
@@ -87,15 +100,29 @@ static void hand_over(char *error, char **error_out) {
 
 const char *ganymede_version(void) { return GANYMEDE_VERSION; }
 
+int ganymede_runtime_locate(const char *python_home, const char *libpython, char **error_out) {
+    static Environment located;
+    pthread_mutex_lock(&python_lock);
+    const char *problem = python_home ? environment_locate(&located, python_home, libpython) : "python_home is NULL";
+    if (!problem && !is_loaded) {
+        environment = located;
+        is_located = 1;
+    } else if (!problem && strcmp(located.home, environment.home) != 0) {
+        problem = "Python has been loaded from another place. Call ganymede_runtime_locate before the first start.";
+    }
+    hand_over(problem ? strdup(problem) : NULL, error_out);
+    pthread_mutex_unlock(&python_lock);
+    return problem != NULL;
+}
+
 GanymedeServer *ganymede_server_start(const char *config_json, char **error_out) {
-    pthread_once(&bridge_once, build_bridge);
-    GanymedeServer *server = bridge_problem ? NULL : calloc(1, sizeof *server);
+    char *error = build_bridge();
+    GanymedeServer *server = error ? NULL : calloc(1, sizeof *server);
     if (!server || !(server->inbox = inbox_new())) {
         free(server);
-        hand_over(strdup(bridge_problem ? bridge_problem : "Out of memory or file descriptors."), error_out);
+        hand_over(error ? error : strdup("Out of memory or file descriptors."), error_out);
         return NULL;
     }
-    char *error = NULL;
     if (bridge.start(server, server->inbox, config_json ? config_json : "{}", &error) != 0) {
         inbox_shut(server->inbox);
         free(server->inbox);

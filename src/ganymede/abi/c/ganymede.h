@@ -21,6 +21,22 @@
  * interrupt_request on control. It cleans up before it answers shutdown_request, because stop may
  * follow the reply at once.
  *
+ * A MANAGED KERNEL leaves all that to the server. Its spec names the requests that it answers:
+ *
+ *     "managed": ["execute", "complete", "inspect", "is_complete", "kernel_info", "comm",
+ *                 "interrupt", "shutdown"]                          (only "execute" is required)
+ *
+ * The server answers the others, with the spec's "language_info" and "banner". It sends busy, idle
+ * and execute_input, counts executions, honours silent and stop_on_error, and gives you one shell
+ * request at a time. What you are sent also has "run_id" and "msg_type". You deliver short messages:
+ *
+ *     iopub   {"msg_type": "stream", "content": {"text": "hello\n"}}      or any other output
+ *     stdin   {"msg_type": "input_request", "content": {"prompt": "?"}}   an input_reply follows
+ *     shell   {"msg_type": "reply", "content": {...}}                     ends the request
+ *
+ * End each request and each comm message with one reply, on the channel that it came on. Empty
+ * content means ok, unless you published an error. docs/kernels.md has the rest.
+ *
  * A RUN is one life of a kernel, from a start callback to either the stop callback or your call of
  * ganymede_kernel_ended. Each start that succeeds is closed by one of the two. There is no
  * heartbeat. The kernel_id is the id that HTTP shows, and stays the same across restarts.
@@ -86,6 +102,16 @@ enum {
 
 /* The library's version, which may be later than the header's. It needs no server. */
 GANYMEDE_API const char *ganymede_version(void);
+
+/* Says where Python is, for a library that is neither in a Python environment nor in a bundle's lib
+ * folder: one in an app's Frameworks folder, say, or compiled into the app. Call it before the first
+ * start. python_home is the folder that has lib/python3.X, such as a bundle. libpython is the path of
+ * Python's shared library, or NULL if Python is linked into the app or that library is in
+ * python_home/lib. If the app has started Python itself, only the packages are taken from there.
+ *
+ * Returns 0, or nonzero and an error as ganymede_server_start gives it. A process has one Python, so
+ * once that has been loaded, another python_home is an error. */
+GANYMEDE_API int ganymede_runtime_locate(const char *python_home, const char *libpython, char **error_out);
 
 /* Starts a server and returns once it listens. config_json is an object with the keys of
  * `ganymede serve --help`, such as {"root_dir": "/notes", "local_kernels": false}, or NULL for the

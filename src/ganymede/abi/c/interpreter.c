@@ -1,20 +1,23 @@
 /* No Python header is included, so that one build serves every version: symbols are looked up by
- * name, and PyConfig, whose layout varies, is avoided. */
+ * name, and no field of PyConfig, whose layout varies, is touched. */
 #define _GNU_SOURCE
 #include "interpreter.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 #include <wchar.h>
 
-#include "environment.h"
+#include "libraries.h"
 
-#define PYTHON(name, result, parameters) ((result(*) parameters)dlsym(RTLD_DEFAULT, name))
+#define PYTHON(name, result, parameters) ((result(*) parameters)dlsym(python, name))
+#define NOT_STARTED "Python did not start, as its standard library is missing or damaged"
 #define STACK_BYTES ((size_t)8 << 20)
 
 typedef struct {
@@ -33,6 +36,8 @@ static pthread_cond_t finished = PTHREAD_COND_INITIALIZER;
 static int is_finished;
 static const char *outcome;
 static pid_t owner;
+static const Environment *environment;
+static void *python = RTLD_DEFAULT;
 
 static const char *describe(const char *what, const char *why) {
     static char problem[1024];
@@ -40,36 +45,62 @@ static const char *describe(const char *what, const char *why) {
     return problem;
 }
 
-/* Isolated, so that a stray PYTHONHOME cannot end the host; in UTF-8 mode, with the locale left alone. */
-static const char *initialize_up_to_3_13(const char *executable) {
-    PyPreConfig config;
-    PYTHON("PyPreConfig_InitIsolatedConfig", void, (PyPreConfig *))(&config);
-    config.utf8_mode = 1;
-    PyStatus status = PYTHON("Py_PreInitialize", PyStatus, (PyPreConfig *))(&config);
-    if (status.type != 0) return describe("Python did not start", status.message);
-    *(int *)dlsym(RTLD_DEFAULT, "Py_IsolatedFlag") = 1;
-    wchar_t *name = PYTHON("Py_DecodeLocale", wchar_t *, (const char *, size_t *))(executable, NULL);
-    PYTHON("Py_SetProgramName", void, (wchar_t *))(name);
-    PYTHON("Py_InitializeEx", void, (int))(0);
-    return NULL;
+/* Isolated, so that a stray PYTHONHOME does no harm; in UTF-8 mode, with the locale left alone.
+ * Py_InitializeEx would end the host if it failed, so a PyConfig is given room, and left as Python fills it. */
+static const char *initialize_up_to_3_13(void) {
+    PyPreConfig first;
+    PYTHON("PyPreConfig_InitIsolatedConfig", void, (PyPreConfig *))(&first);
+    first.utf8_mode = 1;
+    PyStatus status = PYTHON("Py_PreInitialize", PyStatus, (PyPreConfig *))(&first);
+    if (status.type != 0) return describe(NOT_STARTED, status.message);
+
+    wchar_t *(*decode)(const char *, size_t *) = PYTHON("Py_DecodeLocale", wchar_t *, (const char *, size_t *));
+    PYTHON("Py_SetProgramName", void, (wchar_t *))(decode(environment->executable, NULL));
+    if (*environment->home) PYTHON("Py_SetPythonHome", void, (wchar_t *))(decode(environment->home, NULL));
+    static max_align_t config[4096 / sizeof(max_align_t)];
+    PYTHON("PyConfig_InitIsolatedConfig", void, (void *))(config);
+    status = PYTHON("Py_InitializeFromConfig", PyStatus, (void *))(config);
+    return status.type == 0 ? NULL : describe(NOT_STARTED, status.message);
 }
 
-static const char *initialize_from_3_14(const char *executable) {
+static const char *initialize_from_3_14(void) {
     void *config = PYTHON("PyInitConfig_Create", void *, (void))();
+    int (*set)(void *, const char *, const char *) = PYTHON("PyInitConfig_SetStr", int, (void *, const char *, const char *));
     PYTHON("PyInitConfig_SetInt", int, (void *, const char *, int64_t))(config, "utf8_mode", 1);
-    PYTHON("PyInitConfig_SetStr", int, (void *, const char *, const char *))(config, "program_name", executable);
+    set(config, "program_name", environment->executable);
+    if (*environment->home) set(config, "home", environment->home);
     const char *problem = NULL;
     if (PYTHON("Py_InitializeFromInitConfig", int, (void *))(config) != 0) {
         PYTHON("PyInitConfig_GetError", int, (void *, const char **))(config, &problem);
-        problem = describe("Python did not start", problem);
+        problem = describe(NOT_STARTED, problem);
     }
     PYTHON("PyInitConfig_Free", void, (void *))(config);
     return problem;
 }
 
+/* The source sees `packages`. It runs a few times in a process, so its few objects are not freed. */
 static const char *run(const char *source) {
-    if (PYTHON("PyRun_SimpleString", int, (const char *))(source) == 0) return NULL;
-    return "Python could not import ganymede. The traceback is on stderr.";
+    enum { FILE_INPUT = 257 };
+    void *names = PYTHON("PyDict_New", void *, (void))();
+    void *packages = PYTHON("PyUnicode_DecodeFSDefault", void *, (const char *))(environment->packages);
+    PYTHON("PyDict_SetItemString", int, (void *, const char *, void *))(names, "packages", packages);
+    if (PYTHON("PyRun_StringFlags", void *, (const char *, int, void *, void *, void *))(source, FILE_INPUT, names, names, NULL))
+        return NULL;
+
+    void *kind, *error, *traceback;
+    PYTHON("PyErr_Fetch", void, (void **, void **, void **))(&kind, &error, &traceback);
+    PYTHON("PyErr_NormalizeException", void, (void **, void **, void **))(&kind, &error, &traceback);
+    void *text = PYTHON("PyObject_Repr", void *, (void *))(error);
+    const char *why = text ? PYTHON("PyUnicode_AsUTF8", const char *, (void *))(text) : NULL;
+    PYTHON("PyErr_Clear", void, (void))();
+    return describe("Python could not import ganymede", why);
+}
+
+/* Debian's Python, and one that the app started, would not look for a bundle's packages. */
+static const char *run_with_packages(const char *source) {
+    const char *add_packages = "import site, sys\nif packages not in sys.path: site.addsitedir(packages)";
+    const char *problem = *environment->home ? run(add_packages) : NULL;
+    return problem ? problem : run(source);
 }
 
 /* A host may exit with a server running, and OpenSSL's own exit handler then frees what a Python
@@ -80,14 +111,26 @@ static void freeze_python(void) {
     usleep(20000);
 }
 
-static const char *initialize_and_run(const char *source) {
-    static Environment environment;
-    const char *problem = environment_find(&environment);
-    if (problem) return problem;
-    if (!dlopen(environment.libpython, RTLD_NOW | RTLD_GLOBAL)) return describe("Python did not load", dlerror());
+static const char *load(void) {
+    const char *problem = libraries_load(environment);
+    if (problem) return describe("Python did not load", problem);
+    if (*environment->libpython && !(python = dlopen(environment->libpython, RTLD_NOW | RTLD_GLOBAL)))
+        return describe("Python did not load", dlerror());
+    if (!dlsym(python, "Py_InitializeFromConfig")) return describe("This is not Python's library", environment->libpython);
 
-    problem = dlsym(RTLD_DEFAULT, "PyInitConfig_Create") ? initialize_from_3_14(environment.executable)
-                                                         : initialize_up_to_3_13(environment.executable);
+    const char *version = PYTHON("Py_GetVersion", const char *, (void))();
+    const char *wanted = environment->name + strlen("python");
+    size_t length = strspn(wanted, "0123456789.");
+    if (strncmp(version, wanted, length) == 0 && version[length] == '.') return NULL;
+    static char mismatch[160];
+    snprintf(mismatch, sizeof mismatch, "The packages are for Python %.16s, and the library is Python %.*s.", wanted,
+             (int)strcspn(version, " "), version);
+    return mismatch;
+}
+
+static const char *initialize_and_run(const char *source) {
+    const char *problem = load();
+    if (!problem) problem = dlsym(python, "PyInitConfig_Create") ? initialize_from_3_14() : initialize_up_to_3_13();
     if (problem) return problem;
 
     /* The first import of _signal installs a SIGINT handler, whatever Python was told. */
@@ -96,8 +139,9 @@ static const char *initialize_and_run(const char *source) {
     run("import _signal");
     sigaction(SIGINT, &hosts_handler, NULL);
 
+    if (*environment->home) run("import sys; sys.dont_write_bytecode = True"); /* An app's files are signed. */
     problem = run("import threading, hashlib");
-    if (!problem) problem = run(source);
+    if (!problem) problem = run_with_packages(source);
     PYTHON("PyEval_SaveThread", void *, (void))();
     owner = getpid();
     atexit(freeze_python);
@@ -120,11 +164,16 @@ static void *main_thread(void *source) {
     return NULL;
 }
 
-const char *interpreter_run(const char *source) {
+int interpreter_is_running(void) {
     int (*is_initialized)(void) = PYTHON("Py_IsInitialized", int, (void));
-    if (is_initialized && is_initialized()) {
+    return is_initialized && is_initialized();
+}
+
+const char *interpreter_run(const Environment *found, const char *source) {
+    environment = found;
+    if (interpreter_is_running()) {
         int gil = PYTHON("PyGILState_Ensure", int, (void))();
-        const char *problem = run(source);
+        const char *problem = run_with_packages(source);
         PYTHON("PyGILState_Release", void, (int))(gil);
         return problem;
     }

@@ -1,9 +1,13 @@
-/* Finds, loads and starts the Python that this library was installed beside. */
+/* Loads and starts Python, or joins the one that the process has. */
 #ifndef GANYMEDE_INTERPRETER_H
 #define GANYMEDE_INTERPRETER_H
 
-/* Runs Python source, starting an interpreter first unless the process has one. Call it once.
- * Returns NULL, or a message that lasts for good. */
-const char *interpreter_run(const char *source);
+#include "environment.h"
+
+int interpreter_is_running(void);
+
+/* Runs Python source. Call it once, with an environment that lasts. Returns NULL, or a message that
+ * lasts for good. */
+const char *interpreter_run(const Environment *environment, const char *source);
 
 #endif

@@ -1,7 +1,7 @@
 """One run of a kernel that the app hosts."""
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Protocol
 
@@ -42,10 +42,10 @@ class Callbacks(Protocol):
 
 @asynccontextmanager
 async def hosted_run(
-    host: Callbacks, inbox: Inbox, files_tokens: FilesTokens, launch: Launch
+    new_run: "Callable[[Launch], HostedRun]", files_tokens: FilesTokens, launch: Launch
 ) -> AsyncIterator[Run]:
     with files_tokens.granted(launch.kernel_id, launch.spec) as files:
-        run = HostedRun(host, inbox, launch)
+        run = new_run(launch)
         run.start(files)
         try:
             yield run
@@ -118,10 +118,16 @@ class HostedRun:
         self._wake()
 
     def send(self, message: Message) -> bool:
-        if self._is_closed or not self._queue.is_live():
+        return self._tell_host(message.channel, to_json(message))
+
+    def _is_live(self) -> bool:
+        return not self._is_closed and self._queue.is_live()
+
+    def _tell_host(self, channel: str, msg_json: bytes) -> bool:
+        if not self._is_live():
             return False
         try:
-            self._host.send(self._launch.kernel_id, message.channel, to_json(message))
+            self._host.send(self._launch.kernel_id, channel, msg_json)
         except Exception as error:
             logger.exception("The send callback of %s failed", self._launch.spec.name)
             raise CannotSend(f"The app's send callback raised {error!r}.") from error
@@ -147,10 +153,13 @@ class HostedRun:
         if self._log(channel, data):
             return None
         try:
-            return from_json(channel, data)
+            return self._parse(channel, data)
         except BadInput as error:
             self._launch.log("lifecycle", f"Dropped a message on {channel}: {error}")
             return None
+
+    def _parse(self, channel: str, data: bytes) -> Message | None:
+        return from_json(channel, data)
 
     def _wake(self) -> None:
         if self._is_closed or self._queue.is_live():

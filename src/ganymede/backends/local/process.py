@@ -16,6 +16,7 @@ from typing import IO
 
 import trio
 
+from ganymede import jupyter_dirs
 from ganymede.backends.local.connection_file import Connection, new_connection
 from ganymede.seams import LINE_LIMIT, Ending, Launch, LogSource, Run, RunEnded
 
@@ -25,7 +26,8 @@ REAP_SECS = 2.0
 
 # Its stdin is a pipe from the server, which the system closes however the server dies.
 _WATCHDOG = 'read -r _; kill -s KILL -- "-$1"; shift; rm -rf -- "$@"'
-_THIS_PYTHON = ("python", "python3", f"python3.{sys.version_info.minor}")
+# A bundle's Python is no program.
+_THIS_PYTHON = () if jupyter_dirs.IS_BUNDLED else ("python", "python3", f"python3.{sys.version_info.minor}")
 
 
 @asynccontextmanager

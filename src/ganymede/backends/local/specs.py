@@ -1,6 +1,7 @@
 """Finds the kernels that are installed in Jupyter's directories. Blocking: call it on a thread."""
 
 import contextlib
+import importlib.util
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,10 @@ from ganymede.backends.resources import with_resources
 from ganymede.errors import BadInput
 from ganymede.protocol import jsontext
 from ganymede.protocol.kernelspec import Catalog, Kernelspec, read_kernelspec
+
+_NEEDS_ZMQ = (
+    "local kernels need the package pyzmq, which is not installed. Set local_kernels to false to hide them."
+)
 
 
 def scan() -> Catalog:
@@ -24,6 +29,8 @@ def scan() -> Catalog:
             _check_provisioner(specs[name])
         except (BadInput, OSError) as error:
             problems[name] = f"{folder / 'kernel.json'}: {error}"
+    if not importlib.util.find_spec("zmq"):
+        return Catalog(problems=dict.fromkeys([*specs, *problems], _NEEDS_ZMQ))
     usable = sorted(name for name in specs if name not in problems)
     default = "python3" if "python3" in usable else next(iter(usable), None)
     return Catalog(dict(sorted(specs.items())), default, problems)

@@ -29,7 +29,10 @@ def app_folder() -> Path:
     for folder in jupyter_dirs.search_path("lab"):
         if (folder / "static/index.html").is_file():
             return folder
-    raise ConfigError('lab needs JupyterLab\'s files. Install Ganymede with its "lab" extra.')
+    remedy = (
+        "Make the bundle with --lab" if jupyter_dirs.IS_BUNDLED else 'Install Ganymede with its "lab" extra'
+    )
+    raise ConfigError(f"lab needs JupyterLab's files, from the package jupyterlab-js. {remedy}.")
 
 
 def extensions() -> dict[str, Extension]:

@@ -17,19 +17,22 @@ from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
 import trio
-from hypercorn.app_wrappers import ASGIWrapper
-from hypercorn.config import Config as HypercornConfig
-from hypercorn.events import Closed, RawData
-from hypercorn.protocol.ws_stream import WSStream
-from hypercorn.trio.tcp_server import MAX_RECV, TCPServer
-from hypercorn.trio.worker_context import WorkerContext
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ganymede.actors.runtime import memory
 from ganymede.actors.runtime.spawn import contain
 from ganymede.http.transport import sigpipe
+from ganymede.http.transport.phone_imports import multiprocessing_supplied
 from ganymede.http.transport.port import Port
 from ganymede.http.transport.strangers import Strangers, descriptor_limit
+
+with multiprocessing_supplied():
+    from hypercorn.app_wrappers import ASGIWrapper
+    from hypercorn.config import Config as HypercornConfig
+    from hypercorn.events import Closed, RawData
+    from hypercorn.protocol.ws_stream import WSStream
+    from hypercorn.trio.tcp_server import MAX_RECV, TCPServer
+    from hypercorn.trio.worker_context import WorkerContext
 
 logger = logging.getLogger(__name__)
 

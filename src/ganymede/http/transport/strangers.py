@@ -1,7 +1,7 @@
 """Connections that have shown no token. They are few and short, so that they cannot crowd others out."""
 
 import math
-import resource
+import os
 
 import trio
 
@@ -10,8 +10,8 @@ PATIENCE_SECS = 20.0
 
 
 def descriptor_limit() -> int:
-    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return 2**20 if limit == resource.RLIM_INFINITY else limit
+    limit = os.sysconf("SC_OPEN_MAX")
+    return limit if 0 < limit < 2**20 else 2**20
 
 
 class Strangers:

@@ -1,9 +1,5 @@
-"""SQLite as an in-app kernel. It uses only Ganymede's public API, and is the example to copy.
+"""SQLite as an in-app kernel. It uses only Ganymede's public API: `server.register(SPEC, SqliteKernel)`."""
 
-with ganymede.start() as server:
-    server.register(SPEC, SqliteHost(server))
-"""
+from ganymede.kernels.sqlite.kernel import SPEC, SqliteKernel
 
-from ganymede.kernels.sqlite.host import SPEC, SqliteHost
-
-__all__ = ["SPEC", "SqliteHost"]
+__all__ = ["SPEC", "SqliteKernel"]

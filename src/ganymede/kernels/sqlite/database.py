@@ -1,4 +1,4 @@
-"""The engine: runs SQL, shows rows as tables, and completes names."""
+"""The engine: runs SQL, shows rows as tables, and completes and describes names."""
 
 import contextlib
 import html
@@ -6,7 +6,6 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, Self
 
 from ganymede.kernels.sqlite import file_names
 from ganymede.kernels.sqlite.counters import Counters
@@ -23,6 +22,7 @@ _KEYWORDS = """
     USING VALUES VIEW WHEN WHERE WITH
 """
 _COLUMNS = "SELECT name FROM pragma_table_info(?)"
+_HAS_COLUMN = "type = 'table' AND ?1 COLLATE NOCASE IN (SELECT name FROM pragma_table_info(entry.name))"
 _COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
 _QUOTED_OR_SEMICOLON = re.compile(rf"""'[^']*'?|"[^"]*"?|`[^`]*`?|\[[^\]]*\]?|{_COMMENT}|;""", re.DOTALL)
 _NOTHING = re.compile(rf"(?>\s|;|{_COMMENT})*+", re.DOTALL)
@@ -53,12 +53,6 @@ class Database:
         self._counters = Counters(self._connection)
         self.skipped: list[str] = []
         """The last cell's statements that a Restore left out."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self._connection.close()
@@ -168,16 +162,25 @@ class Database:
                 "the transaction that was open when the kernel was lost has been rolled back"
             )
 
-    def complete(self, code: str, cursor: int) -> dict[str, Any]:
-        typed = re.split(r"\W", code[:cursor])[-1]
+    def complete(self, typed: str) -> list[str]:
         names = [*self._schema_names(), *_KEYWORDS.split()]
-        matches = dict.fromkeys(name for name in names if name.lower().startswith(typed.lower()))
-        return {
-            "matches": list(matches),
-            "cursor_start": cursor - len(typed),
-            "cursor_end": cursor,
-            "metadata": {},
-        }
+        return list(dict.fromkeys(name for name in names if name.lower().startswith(typed.lower())))
+
+    def describe(self, name: str) -> str | None:
+        """The statement that made what has this name, or else those of the tables with such a column."""
+        found = self._definitions("name = ?1 COLLATE NOCASE", name) or self._definitions(_HAS_COLUMN, name)
+        return "\n\n".join(found) or None
+
+    def _definitions(self, condition: str, name: str) -> list[str]:
+        found = []
+        with contextlib.suppress(sqlite3.Error):
+            for _, schema, _ in self._connection.execute("PRAGMA database_list").fetchall():
+                quoted = schema.replace('"', '""')
+                query = (
+                    f'SELECT sql FROM "{quoted}".sqlite_master AS entry WHERE sql NOT NULL AND {condition}'
+                )
+                found += [sql for (sql,) in self._connection.execute(query, (name,)).fetchall()]
+        return found
 
     def _schema_names(self) -> Iterator[str]:
         tables = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"

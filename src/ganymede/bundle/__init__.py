@@ -1,0 +1,1 @@
+"""Writes the folder that an app ships, from the Python and the packages that are installed here."""
