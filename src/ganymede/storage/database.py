@@ -189,7 +189,9 @@ class SqliteFile:
             self.close()
         if not self._db:
             self.make_folder()
-            db = sqlite3.connect(self._path, timeout=LOCK_WAIT_SECS, isolation_level=None, check_same_thread=False)
+            db = sqlite3.connect(
+                self._path, timeout=LOCK_WAIT_SECS, isolation_level=None, check_same_thread=False
+            )
             self._inode = self._inode_now()
             try:
                 _make_private(self.folder)
