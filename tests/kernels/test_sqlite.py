@@ -71,6 +71,14 @@ def test_completion_knows_keywords_tables_and_columns(kernel):
     )
 
 
+def test_inspection_shows_how_a_table_was_made(kernel):
+    kernel.run("attach ':memory:' as other; create table other.Moons(radius real)")
+    for code in ("select * from moons", "select radius"):
+        found = kernel.ask("inspect_request", {"code": code, "cursor_pos": len(code) - 1})
+        assert found["data"] == {"text/plain": "CREATE TABLE Moons(radius real)"}
+    assert kernel.ask("inspect_request", {"code": "planets", "cursor_pos": 1})["found"] is False
+
+
 def test_a_lost_run_ends_its_thread_even_in_mid_query(kernel, client):
     kernel.execute(ENDLESS.format("count(*)"))
     kernel.until("execute_input")

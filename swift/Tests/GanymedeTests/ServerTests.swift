@@ -36,8 +36,9 @@ final class ServerTests: XCTestCase {
             try await app.server.register(KernelSpec(name: "broken")) { _ in throw KernelError("NoEngine") }
             let events = app.server.events
             let id = try await app.call("POST", "/api/kernels", ["name": "broken"])["id"].string!
-            let failed = await transitions(in: events) { $0.kernelID == id && $0.state == "dead" }
-            XCTAssertTrue(failed[0].detail?.contains("NoEngine") == true, "\(failed)")
+            _ = await transitions(in: events) { $0.kernelID == id && $0.state == "dead" }
+            let log = try await app.call("GET", "/api/kernels/\(id)/log")
+            XCTAssertTrue("\(log)".contains("NoEngine"), "\(log)")
         }
     }
 
