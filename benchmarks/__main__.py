@@ -13,6 +13,7 @@ SUITES = [
     "page",
     "growth",
     "in_app",
+    "shipping",
     "notebooks",
     "rooms",
     "restore",

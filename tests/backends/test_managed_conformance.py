@@ -1,67 +1,18 @@
 """One managed kernel, written in Python, C and Swift, behaves the same. Its cells are orders:
 
-print TEXT, show HTML, ask PROMPT, add N (to the run's total), open TARGET, spin (until interrupted), lose
+print TEXT, show HTML, ask PROMPT, add N (to the run's total), open TARGET, flood N (lines),
+spin (until interrupted), lose
 """
 
 import json
 import os
-from contextlib import ExitStack
+import sys
 
 import pytest
 from support.client import Client, content_of, eventually, kind, printed, result
 from support.notebooks import write_notebook
-from support.programs import build_c, running
+from support.programs import TESTS, build_c, running
 from support.shipping import with_swift
-
-import ganymede
-
-SPEC = {
-    "name": "subject",
-    "language": "orders",
-    "language_info": {"version": "1"},
-    "banner": "At your service",
-}
-
-
-class Subject(ganymede.Kernel):
-    total = 0
-
-    def execute(self, code):
-        order, _, rest = code.partition(" ")
-        match order:
-            case "print":
-                self.print(rest)
-            case "show":
-                self.display({"text/html": rest})
-            case "ask":
-                return self.input(rest)
-            case "add":
-                self.total += int(rest)
-                return self.total
-            case "open":
-                self.open_comm(rest, buffers=[b"\0\xff"])
-            case "spin":
-                self.print("spinning")
-                while True:
-                    pass
-            case "lose":
-                self.end("lost")
-            case _:
-                raise ganymede.KernelError("Unknown", code)
-        return None
-
-    def complete(self, word):
-        return [name for name in ("add", "ask", "print") if name.startswith(word)]
-
-    def inspect(self, word):
-        return "Adds to the total." if word == "add" else None
-
-    def on_comm_open(self, comm, data, buffers):
-        if comm.target != "echo":
-            raise ganymede.KernelError("Unknown", comm.target)
-
-    def on_comm_message(self, comm, data, buffers):
-        comm.send(data, buffers)
 
 
 @pytest.fixture(scope="module", params=["Python", "C", "Swift"])
@@ -69,20 +20,16 @@ def app(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("app")
     (root := folder / "root").mkdir()
     config = {"root_dir": str(root), "state_dir": str(folder / "state"), "local_kernels": False}
-    with ExitStack() as stack:
-        env = stack.enter_context(pytest.MonkeyPatch.context())
-        env.setenv("JUPYTER_DATA_DIR", str(folder / "jupyter"))
-        if request.param == "Python":
-            server = stack.enter_context(ganymede.start(**config))
-            server.register(SPEC, Subject)
-            yield server.url, root
-            return
-        if request.param == "C":
-            command = [build_c("c/managed_host.c", folder, "-Wl,--no-as-needed", "-ljansson")]
-        else:
-            program = request.getfixturevalue("swift_products") / "debug/ConformanceHost"
-            command = with_swift(program, request.getfixturevalue("lab_bundle"))
-        yield stack.enter_context(running([*command, json.dumps(config)]))[1], root
+    if request.param == "Python":
+        command = [sys.executable, "-P", TESTS / "support/managed_subject.py"]
+    elif request.param == "C":
+        command = [build_c("c/managed_host.c", folder, "-Wl,--no-as-needed", "-ljansson")]
+    else:
+        program = request.getfixturevalue("swift_products") / "debug/ConformanceHost"
+        command = with_swift(program, request.getfixturevalue("lab_bundle"))
+    env = os.environ | {"JUPYTER_DATA_DIR": str(folder / "jupyter")}
+    with running([*command, json.dumps(config)], env=env) as (_, url):
+        yield url, root
 
 
 @pytest.fixture
@@ -125,6 +72,10 @@ def test_cells_are_bracketed_counted_and_shown(kernel):
         "execution_count": 3,
     }
     assert reply_of(seen) == {"status": "ok", "execution_count": 3, "payload": [], "user_expressions": {}}
+
+
+def test_a_flood_comes_whole_and_in_order(kernel):
+    assert printed(kernel.run("flood 2000")).split() == list(map(str, range(2000)))
 
 
 def test_an_error_is_shown_once_and_aborts_what_waits(kernel):

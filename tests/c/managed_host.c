@@ -48,6 +48,9 @@ static void execute(const char *code) {
     } else if (!strncmp(code, "add ", 4)) {
         snprintf(text, sizeof text, "%ld", total += atol(rest));
         give(text);
+    } else if (!strncmp(code, "flood ", 6)) {
+        for (long number = 0; number < atol(rest); number++) snprintf(text, sizeof text, "%ld", number), print(text);
+        reply(NULL);
     } else if (!strcmp(code, "spin")) {
         print("spinning");
         is_spinning = 1;

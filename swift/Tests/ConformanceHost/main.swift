@@ -20,6 +20,7 @@ actor Subject: Kernel {
             try await request.print("spinning")
             try await Task.sleep(for: .seconds(3600))
         case "open": _ = try await request.openComm(rest, buffers: [Data([0, 255])])
+        case "flood": for number in 0..<(Int(rest) ?? 0) { try await request.print("\(number)") }
         case "lose": request.endRun(.lost)
         default: throw KernelError("Unknown", code)
         }
