@@ -1,7 +1,9 @@
 """What `ganymede.Kernel` adds to a managed kernel."""
 
 import threading
+from dataclasses import dataclass
 
+import pydantic
 import pytest
 from support.client import content_of, eventually, kind, printed, result
 
@@ -59,6 +61,8 @@ def test_how_values_are_shown(start, code, data, metadata):
         ("1 / 0", "ZeroDivisionError"),
         ("__import__('sys').exit(3)", "SystemExit"),
         ("{'application/json': {1}}", "TypeError"),
+        ("{'text/plain': 5}", "ValueError"),
+        ("self.open_comm('t').send('no dict')", "ValueError"),
     ],
 )
 def test_an_exception_fails_the_cell_alone_and_shows_none_of_our_frames(start, code, name):
@@ -80,9 +84,66 @@ def test_a_kernel_that_cannot_be_made_fails_its_launch_with_the_reason(client):
 
 
 def test_what_is_no_kernel_class_is_refused(client):
-    for wrong, said in ((ganymede.Kernel, "has no execute"), (Evaluator(), "not an instance")):
+    class Waiting(ganymede.Kernel):
+        async def execute(self, code):
+            pass
+
+    class Yielding(ganymede.Kernel):
+        def execute(self, code):
+            yield code
+
+    class WaitingHost:
+        start = send = stop = Waiting.execute
+
+    wrongs = {ganymede.Kernel: "has no execute", Evaluator(): "not an instance", Picture: "no subclass"}
+    for wrong, said in (wrongs | dict.fromkeys((Waiting, Yielding, WaitingHost()), "plain method")).items():
         with pytest.raises(ganymede.Refusal, match=said):
             client.server.register({"name": "wrong"}, wrong)
+
+
+@dataclass(frozen=True)
+class Frozen(ganymede.Kernel):
+    greeting: str
+
+
+class Model(ganymede.Kernel, pydantic.BaseModel):
+    greeting: str
+
+
+@pytest.mark.parametrize("base", [Frozen, Model])
+def test_keywords_reach_a_class_that_guards_its_attributes(client, tmp_path, base):
+    class Greeter(base):
+        def execute(self, code):
+            self.print(self.greeting, flush=True)
+
+    client.server.register({"name": "greeter", "resource_dir": tmp_path}, Greeter, greeting="hello")
+    assert printed(client.kernel("greeter").run("1")) == "hello\n"
+
+
+def test_each_way_to_say_whether_code_is_complete(start):
+    class Judge(Evaluator):
+        is_complete = Evaluator.execute
+
+    kernel = start(Judge)
+    for verdict, reply in {
+        "True": {"status": "complete"},
+        "False": {"status": "incomplete", "indent": ""},
+        "None": {"status": "unknown"},
+        "'invalid'": {"status": "invalid"},
+        "dict(status='incomplete', indent=' ')": {"status": "incomplete", "indent": " "},
+    }.items():
+        assert kernel.ask("is_complete_request", {"code": verdict}) == reply
+
+
+def test_a_failure_in_close_is_logged_and_is_no_crash(start, client):
+    class Clumsy(Evaluator):
+        def close(self):
+            raise OSError("dropped it")
+
+    kernel = start(Clumsy)
+    client.json("POST", f"api/kernels/{kernel.id}/restart")
+    log = client.log(kernel.id)
+    assert ("OSError: dropped it" in log, "unexpectedly" in log) == (True, False)
 
 
 def test_a_kernels_own_interrupt_takes_the_place_of_the_exception(start, client):

@@ -141,11 +141,24 @@ async def test_output_between_cells_goes_under_the_last_that_was_shown(autojump_
         assert content_of(client.seen, "stream")["text"] == "late"
 
 
+async def test_streams_that_pile_up_are_joined_in_order_and_outlive_a_loss(autojump_clock):
+    async with managed() as (host, client):
+        request = await client.execute("1")
+        for name in [*["stdout"] * 100, "stderr", "stdout"]:
+            host.stage.deliver(
+                host.stage.kernel.id, "iopub", {"msg_type": "stream", "content": {"name": name, "text": "."}}
+            )
+        await host.stage.end("lost")
+        streams = [tuple(m["content"].values()) for m in client.answers_to(request) if kind(m) == "stream"]
+        assert streams == [("stdout", "." * 100), ("stderr", "."), ("stdout", ".")]
+
+
 @pytest.mark.parametrize(
     ("channel", "msg_type", "content"),
     [
         ("iopub", "stream", {"text": 1}),
         ("iopub", "display_data", {"text/plain": "no data"}),
+        ("iopub", "display_data", {"data": {"text/plain": 5}}),
         ("iopub", "status", {"execution_state": "idle"}),
         ("iopub", "reply", {}),
         ("shell", "execute_reply", {}),

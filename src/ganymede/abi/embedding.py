@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import PurePath
 from typing import Any, Protocol, Self
 
 from attrs import frozen
 
 from ganymede.abi.kernel import Comm, Kernel, KernelError
-from ganymede.abi.kernel_host import KernelHost, KernelRuns
+from ganymede.abi.kernel_host import KernelHost, KernelRuns, require_plain_methods
 from ganymede.abi.server_thread import ServerThread
 from ganymede.backends.in_app.inbox import Delivery, PythonInbox
 from ganymede.config import Config, read_config
@@ -52,7 +54,7 @@ class Server:
     def listen(
         self, kernels: Sequence[tuple[Document, Host | type[Kernel]]] = (), *, takes_over: bool = True
     ) -> Self:
-        registrations = [self._registration(spec, host, ()) for spec, host in kernels]
+        registrations = [self._registration(spec, host) for spec, host in kernels]
         self._thread = ServerThread(self._config, self._inbox, registrations, takes_over=takes_over)
         return self
 
@@ -65,26 +67,31 @@ class Server:
     def is_running(self) -> bool:
         return self._thread.is_running
 
-    def register(self, spec: Document, host: Host | type[Kernel], *arguments: object) -> None:
+    def register(
+        self, spec: Document, host: Host | type[Kernel], *arguments: object, **keywords: object
+    ) -> None:
         """Offers a kind of kernel. `spec` has a kernel.json's keys and a name. Raises Refusal.
 
-        A subclass of Kernel is called with `arguments` for each run.
+        A subclass of Kernel is called with the further arguments for each run.
         """
-        self._thread.register(*self._registration(spec, host, arguments))
+        self._thread.register(*self._registration(spec, host, *arguments, **keywords))
 
     def _registration(
-        self, spec: Document, host: Host | type[Kernel], arguments: tuple[object, ...]
+        self, spec: Document, host: Host | type[Kernel], *arguments: object, **keywords: object
     ) -> tuple[bytes, "_PythonCallbacks"]:
         if isinstance(host, Kernel):
             raise Refusal(f"Give the class {type(host).__name__}, not an instance: each run makes its own.")
         if isinstance(host, type) and issubclass(host, Kernel):
-            runner = KernelHost(self, self._kernel_runs, host, arguments)
+            runner = KernelHost(self, self._kernel_runs, host, partial(host, *arguments, **keywords))
             keys = jsontext.parse_object(_as_json(spec), "the kernel's spec") | {"managed": runner.answers}
             return jsontext.dump(keys), _PythonCallbacks(runner)
         for name in ("start", "send", "stop"):
             if not callable(getattr(host, name, None)):
-                raise Refusal(f"The host has no {name} method.")
-        if arguments:
+                raise Refusal(
+                    f"This is no subclass of ganymede.Kernel, and as a host it has no {name} method."
+                )
+        require_plain_methods(host, ("start", "send", "stop", "release"))
+        if arguments or keywords:
             raise Refusal("Only a subclass of ganymede.Kernel takes arguments.")
         return _as_json(spec), _PythonCallbacks(host)
 
@@ -149,8 +156,17 @@ class _PythonCallbacks:
             release()
 
 
+def _as_path(value: object) -> str:
+    if isinstance(value, PurePath):
+        return str(value)
+    raise TypeError(f"JSON has no place for a {type(value).__name__}.")
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, default=_as_path).encode
+
+
 def _as_json(document: Document) -> bytes:
     if isinstance(document, bytes):
         return document
-    text = document if isinstance(document, str) else json.dumps(document, ensure_ascii=False)
+    text = document if isinstance(document, str) else _encode(document)
     return text.encode("utf-8", "backslashreplace")

@@ -1,8 +1,6 @@
 """`ganymede.Kernel`: a kernel in Python, on top of the server's managed kernels."""
 
 import base64
-import builtins
-import io
 import threading
 import uuid
 from collections.abc import Iterable, Mapping
@@ -58,11 +56,11 @@ class Kernel:
 
     __link: Link
 
-    def __new__(cls, *arguments: object) -> Self:
+    def __new__(cls, /, *arguments: object, **keywords: object) -> Self:
         # Not in __init__, so that a subclass's own need not call ours.
         kernel = super().__new__(cls)
         if link := current_link.get(None):
-            kernel.__link = link
+            attach(kernel, link)
         return kernel
 
     # To write
@@ -79,8 +77,8 @@ class Kernel:
         """What to show about the word at the cursor, or None."""
         return None
 
-    def is_complete(self, code: str, /) -> bool | None:
-        """Whether a console should run this, rather than take another line."""
+    def is_complete(self, code: str, /) -> bool | str | Mapping[str, Any] | None:
+        """Whether a console should run this now. It may also be a status, or a whole reply."""
         return None
 
     def on_comm_open(self, comm: Comm, data: Json, buffers: list[bytes], /) -> None:
@@ -100,7 +98,7 @@ class Kernel:
         """
 
     def close(self) -> None:
-        """The run is over, for whatever reason."""
+        """The run is over, for whatever reason. Any request has been interrupted, and has ended."""
 
     # To call
 
@@ -124,9 +122,12 @@ class Kernel:
         """Set once the present request is to stop."""
         return self.__link.interrupted
 
-    def print(self, *values: object, sep: str = " ", end: str = "\n", stderr: bool = False) -> None:
-        builtins.print(*values, sep=sep, end=end, file=(text := io.StringIO()))
-        self.publish("stream", {"name": "stderr" if stderr else "stdout", "text": text.getvalue()})
+    def print(
+        self, *values: object, sep: str = " ", end: str = "\n", stderr: bool = False, flush: bool = True
+    ) -> None:
+        """Text is always sent at once, whatever `flush` is."""
+        text = sep.join(map(str, values)) + end
+        self.publish("stream", {"name": "stderr" if stderr else "stdout", "text": text})
 
     def display(self, value: object, *, display_id: str | None = None, update: bool = False) -> None:
         """Shows a string, a dict by MIME type, or any other object as IPython would."""
@@ -151,6 +152,10 @@ class Kernel:
     def end(self, reason: str) -> None:
         """Ends the run: "lost" if the platform took its engine, and anything else for a crash."""
         self.__link.end(reason)
+
+
+def attach(kernel: Kernel, link: Link) -> None:
+    object.__setattr__(kernel, "_Kernel__link", link)  # Its class may be frozen.
 
 
 def _encoded(buffers: Buffers) -> list[str]:

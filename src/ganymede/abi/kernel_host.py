@@ -1,20 +1,21 @@
 """The host of a `Kernel` class: a thread for each run, on which requests become calls of its methods."""
 
 import base64
+import inspect
 import queue
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 from ganymede.abi.interruptible import Interruptible
-from ganymede.abi.kernel import Comm, Kernel, KernelError, current_link
+from ganymede.abi.kernel import Comm, Kernel, KernelError, attach, current_link
 from ganymede.abi.mime import mime_bundle
 from ganymede.backends.in_app.inbox import Delivery
+from ganymede.backends.in_app.managed.contents import of_output
 from ganymede.errors import BadInput
 from ganymede.protocol.jsontext import Json
 
@@ -53,11 +54,12 @@ class KernelRuns:
 
 class KernelHost:
     def __init__(
-        self, server: Outlet, runs: KernelRuns, kind: type[Kernel], arguments: tuple[object, ...]
+        self, server: Outlet, runs: KernelRuns, kind: type[Kernel], make: Callable[[], Kernel]
     ) -> None:
         if not _writes(kind, "execute"):
             raise BadInput(f"{kind.__name__} has no execute method.")
-        self._new_run = partial(KernelRun, server, kind, arguments)
+        require_plain_methods(kind, [name for name in vars(Kernel) if not name.startswith("_")])
+        self._new_run = partial(KernelRun, server, make, _writes(kind, "interrupt"))
         self._runs = runs
         optional = [name for name in ("complete", "inspect", "is_complete") if _writes(kind, name)]
         # With kernel_info, a run is not ready until its kernel has been made.
@@ -79,7 +81,12 @@ class KernelHost:
 
 class KernelRun:
     def __init__(
-        self, server: Outlet, kind: type[Kernel], arguments: tuple[object, ...], kernel_id: str, launch: Json
+        self,
+        server: Outlet,
+        make: Callable[[], Kernel],
+        has_own_interrupt: bool,
+        kernel_id: str,
+        launch: Json,
     ) -> None:
         self.ids = (kernel_id, launch["run_id"])
         self.launch = launch
@@ -88,13 +95,13 @@ class KernelRun:
         self._server = server
         self._id: str = launch["run_id"]
         self._kernel: Kernel | None = None
-        self._has_own_interrupt = _writes(kind, "interrupt")
+        self._has_own_interrupt = has_own_interrupt
         self._interruptible = Interruptible()
         self._requests = queue.SimpleQueue[Json | None]()
         self._inputs = queue.SimpleQueue[Json]()
         self._is_working = self._is_stopped = False
         name = f"{launch['kernelspec']} kernel"
-        self.thread = threading.Thread(target=self._live, args=(kind, arguments), name=name, daemon=True)
+        self.thread = threading.Thread(target=self._live, args=(make,), name=name, daemon=True)
 
     # On the server's thread
 
@@ -133,18 +140,23 @@ class KernelRun:
 
     # On the run's thread
 
-    def _live(self, kind: type[Kernel], arguments: tuple[object, ...]) -> None:
+    def _live(self, make: Callable[[], Kernel]) -> None:
         current_link.set(self)
         try:
-            with closing(kind(*arguments)) as self._kernel:
+            self._kernel = make()
+            attach(self._kernel, self)  # Again, since pydantic's __init__ replaces all attributes.
+            try:
                 while (request := self._requests.get()) and not self._is_stopped:
                     self.request = request
                     self._reply(partial(self._answer, self._kernel, request))
+            finally:
+                self._kernel.close()
         except BaseException as error:
             self._log(error)
-            self.end("exited")
-        else:  # Unless the run is over already, a shutdown_request is waiting.
+        if self._is_stopped:  # Unless the run is over already, a shutdown_request is waiting.
             self._server.deliver(self._id, "control", {"msg_type": "reply"})
+        else:
+            self.end("exited")
 
     def _reply(self, answer: Callable[[], Mapping[str, Any]]) -> None:
         try:
@@ -167,8 +179,9 @@ class KernelRun:
                 return matches if isinstance(matches, Mapping) else {"matches": list(matches or ())}
             case "inspect_request" if (found := kernel.inspect(content["word"])) is not None:
                 return mime_bundle(found)
-            case "is_complete_request" if (is_whole := kernel.is_complete(content["code"])) is not None:
-                return {"status": "complete" if is_whole else "incomplete"}
+            case "is_complete_request" if (verdict := kernel.is_complete(content["code"])) is not None:
+                status = verdict if isinstance(verdict, str) else "complete" if verdict else "incomplete"
+                return verdict if isinstance(verdict, Mapping) else {"status": status}
             case msg_type if msg_type in _COMM_METHODS:
                 comm = Comm(self, content["comm_id"], content["target_name"])
                 buffers = [base64.b64decode(text) for text in request["buffers"]]
@@ -178,6 +191,10 @@ class KernelRun:
     # For the kernel, on any thread
 
     def publish(self, msg_type: str, content: Json, /, **extra: object) -> None:
+        try:
+            of_output(msg_type, content, 0)
+        except BadInput as problem:  # The server would only log it.
+            raise ValueError(f"This {msg_type} cannot be sent: {problem}") from None
         self._deliver("iopub", {"msg_type": msg_type, "content": content} | extra)
 
     def ask(self, prompt: str, password: bool) -> str:
@@ -204,6 +221,16 @@ class KernelRun:
 
     def _log(self, error: BaseException) -> None:
         self._server.log(self._id, "stderr", "\n".join(_describe(error)["traceback"]))
+
+
+def require_plain_methods(owner: object, names: Iterable[str]) -> None:
+    """Calling any other kind would run none of it, and look like success."""
+    tests = (inspect.iscoroutinefunction, inspect.isasyncgenfunction, inspect.isgeneratorfunction)
+    for name in names:
+        if any(test(getattr(owner, name, None)) for test in tests[: 2 if name == "complete" else 3]):
+            raise BadInput(
+                f"{name} must be a plain method, with no async and no yield. It may run an event loop."
+            )
 
 
 def _writes(kind: type[Kernel], method: str) -> bool:

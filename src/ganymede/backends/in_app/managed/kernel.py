@@ -17,6 +17,8 @@ from ganymede.seams import CannotSend
 # A client sends the cells of a "run all" one by one, and the first may fail before the second has come.
 QUIET_SECS, LONGEST_QUIET_SECS = 0.025, 1.0
 
+LONGEST_JOINED_TEXT = 2**16
+
 _COMM_TYPES = ("comm_open", "comm_msg", "comm_close")
 _SERVERS_OWN = ("history", "comm_info")
 
@@ -49,8 +51,21 @@ class _Failed:
     due: float
 
 
+@define
+class _Text:
+    """Writes that came one after another, which clients take far sooner as one message."""
+
+    name: str
+    parent: _Request | None
+    parts: list[str]
+    size: int = 0
+
+
 class ManagedKernel:
-    """What it has for clients collects in `outbox`. Its owner calls `advance` until that is False."""
+    """What it has for clients collects in `outbox`.
+
+    Its owner calls `advance` until that is False, and `release_text` once the host has no more to say.
+    """
 
     def __init__(
         self,
@@ -72,6 +87,7 @@ class ManagedKernel:
         self._running: _Request | None = None
         self._on_control: deque[_Request] = deque()
         self._failed: _Failed | None = None
+        self._text: _Text | None = None
         self._last_shown: _Request | None = None
         self._comms: dict[str, str] = {}
         """Their targets, by id."""
@@ -98,6 +114,11 @@ class ManagedKernel:
             self._failed = None
             self._abort_queued()
             self._end(failed.request, failed.reply)
+
+    def release_text(self) -> None:
+        if text := self._text:
+            self._text = None
+            self._publish("stream", {"name": text.name, "text": "".join(text.parts)}, text.parent)
 
     # From clients
 
@@ -207,9 +228,19 @@ class ManagedKernel:
             self._comms.pop(content["comm_id"], None)
         elif msg_type == "error" and running and parent is running:
             running.error = content
-        if msg_type in _COMM_TYPES or not (parent and parent.is_silent):
-            self._publish(msg_type, content, parent, metadata, buffers)
-        return None
+        if msg_type not in _COMM_TYPES and parent and parent.is_silent:
+            return None
+        if msg_type == "stream" and not (metadata or buffers):
+            return self._join_text(content["name"], content["text"], parent)
+        return self._publish(msg_type, content, parent, metadata, buffers)
+
+    def _join_text(self, name: str, part: str, parent: _Request | None) -> None:
+        text = self._text
+        if not (text and text.name == name and text.parent is parent and text.size < LONGEST_JOINED_TEXT):
+            self.release_text()
+            text = self._text = _Text(name, parent, [])
+        text.parts.append(part)
+        text.size += len(part) + 1
 
     def _hear_reply(self, channel: str, whole: Json) -> None:
         if channel == "shell" and self._running:
@@ -310,6 +341,7 @@ class ManagedKernel:
         parent: _Request | None,
         metadata: Json | None = None,
     ) -> Message:
+        self.release_text()
         asked = parent.message if parent else None
         return self._author.write(
             channel, msg_type, content, session=self._session, parent=asked, metadata=metadata

@@ -34,6 +34,8 @@ class ManagedRun(HostedRun):
             entries = [] if self._ending or outbox else self._queue.take(BATCH_MESSAGES)
             for entry in entries:
                 self._read(*entry)
+            if self._ending or not (entries or outbox):
+                kernel.release_text()
             # A request that a lost host never got must not look as if it had begun.
             while self._is_live() and len(outbox) < BATCH_MESSAGES and kernel.advance():
                 pass
