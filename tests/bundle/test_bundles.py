@@ -129,6 +129,8 @@ def test_a_wrong_place_or_setting_is_named(small_bundle, recent_bin, tmp_path, d
     other_python = next((recent_bin / "python").resolve().parents[1].glob("lib/libpython3.*.so.1.0"))
     assert "There is no folder /nowhere" in error_of(host, "/nowhere", "-", config)
     assert "is not a whole bundle" in error_of(host, data, "-", config)
+    (tmp_path / "a:b").mkdir()
+    assert "a path that has a colon" in error_of(host, tmp_path / "a:b", "-", config)
     assert "There is no file /nowhere" in error_of(host, small_bundle, "/nowhere", config)
     assert "not Python's library" in error_of(host, small_bundle, small_bundle / "lib/libganymede.so", config)
     assert f"packages are for Python {PYTHON[6:]}, and" in error_of(host, small_bundle, other_python, config)
@@ -181,7 +183,11 @@ def test_wheels_are_added_for_the_platform_that_they_suit(recent_bin, tmp_path):
         assert done.stderr == "Warning: theme needs absent, which is not in the bundle.\n"
         assert chosen in next(out.glob("lib/*/site-packages/native/__init__.py")).read_text()
         assert (out / theme).exists()
+        (out / ".DS_Store").touch()
 
+    (added := out / "share/mine.txt").touch()
+    assert "has share/mine.txt" in subprocess.run(command, capture_output=True, text=True).stderr
+    added.unlink()
     refused = subprocess.run(command, capture_output=True, text=True)
     assert (refused.returncode, "No wheel of native" in refused.stderr) == (1, True)
     assert (out / theme).exists()
@@ -190,7 +196,7 @@ def test_wheels_are_added_for_the_platform_that_they_suit(recent_bin, tmp_path):
 
 @pytest.mark.parametrize(
     ("flags", "said"),
-    [([], "has files that are not a bundle's"), (["--platform", "ios"], "such as ios_16_0")],
+    [([], "has lib, which is not a bundle's"), (["--platform", "ios"], "such as ios_16_0")],
 )
 def test_a_refusal_leaves_the_folder_alone(tmp_path, flags, said):
     (tmp_path / "lib").mkdir()

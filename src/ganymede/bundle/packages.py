@@ -46,7 +46,7 @@ def copy(package: metadata.Distribution, out: Path, target: Target) -> None:
     is_own = package.name == "ganymede"
     if is_own:  # An editable install does not list its files.
         shutil.copytree(OWN_FOLDER, out / SITE / "ganymede", ignore=shutil.ignore_patterns(*_OWN_UNUSED))
-        (out / SITE / "ganymede" / jupyter_dirs.BUNDLE_MARK.name).write_text(f"for {target.name}\n")
+        (out / SITE / "ganymede" / jupyter_dirs.BUNDLE_MARK.name).touch()
     if package.files is None:
         raise BadInput(f"The package {package.name} does not list its files. Use a virtual environment.")
     for file in package.files:

@@ -13,28 +13,33 @@ from ganymede.bundle.target import Target
 from ganymede.errors import BadInput
 
 _MARK = f"lib/python3.*/site-packages/ganymede/{jupyter_dirs.BUNDLE_MARK.name}"
-_PARTS = {"include", "lib", "lib64", "licenses", "share", "src"}
+_MADE_BY_THE_SYSTEM = {".DS_Store", "__pycache__"}
 
 
 def write_bundle(out: Path, target: Target, *, has_lab: bool, wheel_folder: Path | None) -> list[str]:
     """Returns warnings. An earlier bundle there is replaced, but only once the new one is whole."""
     out = out.resolve()
-    if (
-        out.exists()
-        and (names := {entry.name for entry in out.iterdir()})
-        and not (names <= _PARTS and any(out.glob(_MARK)))
-    ):
-        raise BadInput(f"{out} has files that are not a bundle's. Name a new folder.")
+    written = {line for mark in out.glob(_MARK) for line in mark.read_text("utf-8").splitlines()}
+    if stray := next((name for name in _names_in(out) if name not in written), None):
+        raise BadInput(
+            f"{out} has {stray}, which is not a bundle's and would be lost. Move it, or name a new folder."
+        )
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.name}-") as scratch:
         (draft := Path(scratch, "new")).mkdir()
         problems = _fill(
             draft, target, has_lab, packages.wheels_in(wheel_folder, target) if wheel_folder else {}
         )
+        next(draft.glob(_MARK)).write_text("\n".join(sorted(_names_in(draft))), "utf-8")
         if out.exists():
             out.rename(Path(scratch, "old"))
         draft.rename(out)
     return problems
+
+
+def _names_in(folder: Path) -> Iterable[str]:
+    paths = (path.relative_to(folder) for path in folder.rglob("*"))
+    return (str(path) for path in paths if _MADE_BY_THE_SYSTEM.isdisjoint(path.parts))
 
 
 def _fill(out: Path, target: Target, has_lab: bool, wheels: dict[str, Path]) -> list[str]:

@@ -54,9 +54,20 @@ public struct Output: Codable, Sendable, Equatable, ExpressibleByStringInterpola
 
     public init(data: [String: JSON]) { self.data = data }
     public init(_ text: String) { data = ["text/plain": .string(text)] }
-    public init(_ bytes: Data, type: String) { data = [type: .string(bytes.base64EncodedString())] }
     public init(stringLiteral text: String) { self.init(text) }
     public init(dictionaryLiteral pairs: (String, JSON)...) { data = Dictionary(pairs) { $1 } }
+
+    /// A file's bytes, which Jupyter takes as JSON, text or base64, by their type.
+    public init(_ bytes: Data, type: String) {
+        let text = JSON.string(String(decoding: bytes, as: UTF8.self))
+        if type.hasSuffix("/json") || type.hasSuffix("+json") {
+            data = [type: (try? JSONDecoder().decode(JSON.self, from: bytes)) ?? text]
+        } else if type.hasPrefix("text/") || type.hasSuffix("xml") || type.hasSuffix("/javascript") {
+            data = [type: text]
+        } else {
+            data = [type: .string(bytes.base64EncodedString())]
+        }
+    }
 
     var content: [String: JSON] { ["data": .object(data), "metadata": .object(metadata)] }
 }

@@ -50,6 +50,10 @@ public final class KernelHost {
     /// Takes what the page has posted.
     public func receive(_ body: [String: Any]) {
         func field(_ name: String) -> String { body[name] as? String ?? "" }
+        if field("event") != "ready", let name = (["runId"] + body.keys).first(where: { !(body[$0] is String) }) {
+            for runID in runIDs.values { handle.log(runID, "Dropped a post from the page, as its \(name) is no string.") }
+            return
+        }
         switch field("event") {
         case "ready":
             loseAll()  // It has none, unless it has loaded itself again.

@@ -9,21 +9,21 @@ extension Server {
     ) async throws {
         var spec = spec
         spec.managed = ["execute", "complete", "inspect", "is_complete", "kernel_info", "comm", "interrupt", "shutdown"]
-        let (callbacks, inbox) = AsyncStream<Callback>.makeStream()
-        try await handle.register(spec.jsonText()) { inbox.yield($0) }
-        Task.detached { [handle] in
-            var runs: [String: KernelRun] = [:]
-            for await callback in callbacks {
+        // Not in a task: busy kernels may have all of Swift's threads, and must still be interrupted.
+        let queue = DispatchQueue(label: "Ganymede kernels")
+        let runs = Locked([String: KernelRun]())
+        try await handle.register(spec.jsonText()) { [handle] callback in
+            queue.async {
                 switch callback {
                 case .start(let id, let launchJSON):
-                    guard let launch = handle.readLaunch(launchJSON, of: id) else { continue }
-                    runs.updateValue(KernelRun(handle, launch, make), forKey: id)?.stop()
+                    guard let launch = handle.readLaunch(launchJSON, of: id) else { return }
+                    runs.with { $0.updateValue(KernelRun(handle, launch, make), forKey: id) }?.stop()
                 case .send(let id, let channel, let json):
-                    await runs[id]?.accept(channel, json)
+                    runs.with { $0[id] }?.accept(channel, json)
                 case .stop(let id):
-                    runs.removeValue(forKey: id)?.stop()
+                    runs.with { $0.removeValue(forKey: id) }?.stop()
                 case .release:
-                    inbox.finish()
+                    break
                 }
             }
         }
@@ -53,20 +53,20 @@ final class KernelRun: Sendable {
 
     // From the server
 
-    func accept(_ channel: String, _ json: String) async {
+    func accept(_ channel: String, _ json: String) {
         let message: Message
         do {
             message = try Message(jsonText: json)
         } catch {
             let problem = Self.failure(KernelError("BadRequest", "It has text that is not valid Unicode."))
-            return channel == "stdin" ? answerPrompts(problem.content) : await reply(problem, on: channel)
+            return channel == "stdin" ? answerPrompts(problem.content) : replyNow(problem, on: channel)
         }
         switch message.type {
         case "input_reply":
             answerPrompts(message.content)
         case "interrupt_request":
             interrupt()
-            await reply(Message("reply"), on: "control")
+            replyNow(Message("reply"), on: "control")
         case "shutdown_request":
             stop()
         default:
@@ -79,6 +79,12 @@ final class KernelRun: Sendable {
         state.with { $0.isStopped = true }
         requests.finish()
         interrupt()
+    }
+
+    private func replyNow(_ message: Message, on channel: String) {
+        if (try? handle.offer(launch.runID, channel, message.jsonText())) == nil {
+            Task { await reply(message, on: channel) }
+        }
     }
 
     private func interrupt() {
@@ -104,7 +110,8 @@ final class KernelRun: Sendable {
         do {
             kernel = try await make(launch)
         } catch {
-            log("\(error)")
+            let shown = Self.describe(error)
+            log("\(shown.name): \(shown.message)")
             return end(.exited)
         }
         for await message in stream where !state.with({ $0.isStopped }) {
@@ -152,13 +159,16 @@ final class KernelRun: Sendable {
         return [:]
     }
 
+    private static func describe(_ error: any Error) -> KernelError {
+        switch error {
+        case let error as KernelError: error
+        case is CancellationError: KernelError("KeyboardInterrupt")
+        default: KernelError("\(type(of: error))", (error as? LocalizedError)?.errorDescription ?? "\(error)")
+        }
+    }
+
     private static func failure(_ error: any Error) -> Message {
-        let shown =
-            switch error {
-            case let error as KernelError: error
-            case is CancellationError: KernelError("KeyboardInterrupt")
-            default: KernelError("\(type(of: error))", (error as? LocalizedError)?.errorDescription ?? "\(error)")
-            }
+        let shown = describe(error)
         let content: JSON = [
             "status": "error", "ename": .string(shown.name), "evalue": .string(shown.message),
             "traceback": .array(shown.traceback.map(JSON.string)),

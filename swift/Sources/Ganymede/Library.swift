@@ -48,19 +48,24 @@ enum Callback: Sendable {
 struct Handle: @unchecked Sendable {
     let pointer: OpaquePointer?
 
+    /// False if the run is over, and nil if its queue is full.
+    func offer(_ runID: String, _ channel: String, _ json: String) throws -> Bool? {
+        switch Int(ganymede_kernel_deliver(pointer, runID, channel, json)) {
+        case GANYMEDE_QUEUED: true
+        case GANYMEDE_NOT_RUNNING: false
+        case GANYMEDE_QUEUE_FULL: nil
+        case GANYMEDE_TOO_LARGE: throw GanymedeError(description: "A message is at most 256 MiB.")
+        default: throw GanymedeError(description: "There is no channel named \(channel).")
+        }
+    }
+
     /// Waits while the run's queue is full. False if the run is over.
     @discardableResult
     func deliver(_ runID: String, _ channel: String, _ json: String) async throws -> Bool {
         while true {
-            switch Int(ganymede_kernel_deliver(pointer, runID, channel, json)) {
-            case GANYMEDE_QUEUED: return true
-            case GANYMEDE_NOT_RUNNING: return false
-            case GANYMEDE_TOO_LARGE: throw GanymedeError(description: "A message is at most 256 MiB.")
-            case GANYMEDE_QUEUE_FULL:
-                // A task of its own, since an interrupted cell must still get its reply through.
-                await Task { try? await Task.sleep(nanoseconds: 10_000_000) }.value
-            default: throw GanymedeError(description: "There is no channel named \(channel).")
-            }
+            if let isQueued = try offer(runID, channel, json) { return isQueued }
+            // A task of its own, since an interrupted cell must still get its reply through.
+            await Task { try? await Task.sleep(nanoseconds: 10_000_000) }.value
         }
     }
 

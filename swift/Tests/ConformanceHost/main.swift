@@ -18,7 +18,7 @@ actor Subject: Kernel {
             return "\(total)"
         case "spin":
             try await request.print("spinning")
-            try await Task.sleep(for: .seconds(3600))
+            while true { try Task.checkCancellation() }
         case "open": _ = try await request.openComm(rest, buffers: [Data([0, 255])])
         case "flood": for number in 0..<(Int(rest) ?? 0) { try await request.print("\(number)") }
         case "lose": request.endRun(.lost)

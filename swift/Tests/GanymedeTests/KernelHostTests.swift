@@ -58,12 +58,14 @@ final class KernelHostTests: XCTestCase {
             _ = await transitions(in: events) { $0.state == "idle" && $0.run == 2 }
             _ = try await app.result(of: "5", on: id)
             page.host?.receive(["event": "lost", "runId": first])
+            page.host?.receive(["event": "lost", "run_id": first])
 
             let total = try await app.result(of: "2", on: id)
             let lifecycle = try await app.call("GET", "/api/kernels/\(id)")["lifecycle"]
             XCTAssertEqual([.string(total ?? ""), lifecycle["run"], lifecycle["crashes"]], ["7", 2, 1])
             let log = try await app.call("GET", "/api/kernels/\(id)/log")["lines"].array ?? []
             XCTAssertTrue(log.contains { $0["text"] == "out of luck" })
+            XCTAssertTrue(log.contains { $0["text"] == "Dropped a post from the page, as its runId is no string." })
         }
     }
 

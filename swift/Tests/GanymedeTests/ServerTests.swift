@@ -42,6 +42,11 @@ final class ServerTests: XCTestCase {
         }
     }
 
+    func testBytesAreShownAsTheirTypeRequires() {
+        let shown = ["image/png", "image/svg+xml", "application/json"].map { Output(Data("[1]".utf8), type: $0).data[$0] }
+        XCTAssertEqual(shown, ["WzFd", "[1]", [1]])
+    }
+
     func testRefusalsAreThrownWithTheirCause() async throws {
         let missing = await Self.refusal { _ = try await Server.start(bundle: URL(fileURLWithPath: "/no/bundle")) }
         XCTAssertEqual(missing, "There is no folder /no/bundle.")

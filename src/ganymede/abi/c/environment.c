@@ -78,6 +78,7 @@ const char *environment_locate(Environment *found, const char *home, const char 
     char path[PATH_MAX];
     memset(found, 0, sizeof *found);
     if (!realpath(home, found->home)) return FAIL("There is no folder %.4000s.", home);
+    if (strchr(found->home, ':')) return FAIL("Python cannot run from a path that has a colon, as %s does.", found->home);
     if (!find_packages(found->home, found) || !name_program(found))
         return FAIL("%s is not a whole bundle: ganymede is not in its lib/python3.X/site-packages.", found->home);
 
