@@ -12,6 +12,7 @@ from support.client import content_of, kind, message
 from support.stage import settle, staged, wait
 
 from ganymede.actors.kernel.handle import Place
+from ganymede.backends.in_app.managed import kernel as managed_kernel
 from ganymede.backends.in_app.managed.kernel import ManagedKernel
 from ganymede.backends.in_app.managed.spec import KINDS, ManagedSpec
 from ganymede.errors import BadInput
@@ -139,6 +140,22 @@ async def test_output_between_cells_goes_under_the_last_that_was_shown(autojump_
         await host.say("iopub", "stream", {"text": "late"})
         assert content_of(client.answers_to(shown), "stream") == {"name": "stdout", "text": "late"}
         assert content_of(client.seen, "stream")["text"] == "late"
+
+
+@pytest.mark.parametrize(("bound", "most"), [("QUEUED_MESSAGES", 2), ("QUEUED_BYTES", 25_000)])
+async def test_comm_messages_wait_for_a_busy_host_only_up_to_a_bound(
+    autojump_clock, monkeypatch, bound, most
+):
+    monkeypatch.setattr(managed_kernel, bound, most)
+    async with managed("comm") as (host, client):
+        for _ in range(2):
+            await client.execute("busy")
+            for name in "abc":
+                await client.send("comm_open", {"comm_id": name, "target_name": "t" * 10_000})
+            await client.send("interrupt_request", channel="control")
+            for _ in range(3):
+                await host.say("shell", "reply")
+        assert [request["content"].get("comm_id") for request in host.received] == [None, "a", "b"] * 2
 
 
 async def test_streams_that_pile_up_are_joined_in_order_and_outlive_a_loss(autojump_clock):

@@ -11,13 +11,14 @@ from ganymede.backends.in_app.managed.spec import KINDS, ManagedSpec
 from ganymede.errors import BadInput
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
-from ganymede.protocol.message import Author, Buffer, Message, decode_buffers, to_json
+from ganymede.protocol.message import SIZE_LIMIT, Author, Buffer, Message, decode_buffers, to_json
 from ganymede.seams import CannotSend
 
 # A client sends the cells of a "run all" one by one, and the first may fail before the second has come.
 QUIET_SECS, LONGEST_QUIET_SECS = 0.025, 1.0
 
 LONGEST_JOINED_TEXT = 2**16
+QUEUED_MESSAGES, QUEUED_BYTES = 20_000, 2 * SIZE_LIMIT
 
 _COMM_TYPES = ("comm_open", "comm_msg", "comm_close")
 _SERVERS_OWN = ("history", "comm_info")
@@ -84,6 +85,7 @@ class ManagedKernel:
         self._now = now
         self._tell_host = tell_host
         self._queued: deque[_Request] = deque()
+        self._queued_bytes = 0
         self._running: _Request | None = None
         self._on_control: deque[_Request] = deque()
         self._failed: _Failed | None = None
@@ -104,7 +106,9 @@ class ManagedKernel:
         if self._failed and self._now() >= self._failed.due:
             self.release_failure()
         elif self._queued and not (self._running or self._failed):
-            self._begin(self._queued.popleft(), "shell")
+            request = self._queued.popleft()
+            self._queued_bytes -= request.message.size
+            self._begin(request, "shell")
         else:
             return False
         return True
@@ -123,6 +127,7 @@ class ManagedKernel:
     # From clients
 
     def accept(self, message: Message) -> None:
+        """Raises CannotSend if too much is waiting. The kernel's actor bounds only what awaits a reply."""
         request = _Request(message, message.read_content())
         if message.channel == "stdin":
             self._answer_prompt(
@@ -137,8 +142,11 @@ class ManagedKernel:
             self._refuse_prompt("KeyboardInterrupt", "")
         elif message.channel == "control" and request.kind not in self._answers:
             self._begin(request, "control")
+        elif len(self._queued) >= QUEUED_MESSAGES or self._queued_bytes + message.size > QUEUED_BYTES:
+            raise CannotSend(f"The kernel has {len(self._queued)} messages that it has not read.")
         else:
             self._queued.append(request)
+            self._queued_bytes += message.size
             if self._failed and request.kind == "execute":
                 self._failed.due = min(self._now() + QUIET_SECS, self._failed.since + LONGEST_QUIET_SECS)
             elif len(self._queued) == 1:
