@@ -225,9 +225,10 @@ class KernelRun:
 
 def require_plain_methods(owner: object, names: Iterable[str]) -> None:
     """Calling any other kind would run none of it, and look like success."""
-    tests = (inspect.iscoroutinefunction, inspect.isasyncgenfunction, inspect.isgeneratorfunction)
     for name in names:
-        if any(test(getattr(owner, name, None)) for test in tests[: 2 if name == "complete" else 3]):
+        method = getattr(owner, name, None)
+        is_async = inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method)
+        if is_async or (inspect.isgeneratorfunction(method) and name != "complete"):  # It may yield matches.
             raise BadInput(
                 f"{name} must be a plain method, with no async and no yield. It may run an event loop."
             )

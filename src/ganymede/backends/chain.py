@@ -47,7 +47,7 @@ class KernelChain:
         spec = read_kernelspec(
             jsontext.required(keys, "name", str), keys | {"interrupt_mode": "message"}, "in-app"
         )
-        read_managed(spec)
+        read_managed(spec)  # So that a bad one is refused now, and not at its launch.
         if folder is not None:
             if not os.path.isdir(folder):
                 raise BadInput(f'"resource_dir" must be a folder that exists, not {folder!r}')

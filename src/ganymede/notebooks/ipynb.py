@@ -16,12 +16,13 @@ from ganymede.protocol.jsontext import Json
 FIRST_MINOR_WITH_IDS = 5
 RICH_OUTPUTS = ("display_data", "execute_result")
 TRANSIENT_METADATA = ("orig_nbformat", "orig_nbformat_minor", "signature")
+JSON_TYPE = re.compile(r"application/(.*\+)?json")
+"""The MIME types whose data may be any JSON. That of the others is text."""
 
 SLICE_BYTES = 2**18
 
 _BETWEEN_CELLS = b"\n  },\n  {\n"
 _MERGE_MARKER = re.compile(r"^<{7} ", re.MULTILINE)
-_JSON_TYPE = re.compile(r"application/(.*\+)?json")
 
 
 def empty() -> Json:
@@ -212,7 +213,7 @@ def _clean_output(output: Any) -> Json:
 
 def _clean_bundle(data: Json) -> Json:
     return {
-        key: "".join(value) if _is_lines(value) and not _JSON_TYPE.fullmatch(key) else value
+        key: "".join(value) if _is_lines(value) and not JSON_TYPE.fullmatch(key) else value
         for key, value in data.items()
     }
 

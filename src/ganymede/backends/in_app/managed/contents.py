@@ -3,12 +3,12 @@
 import re
 
 from ganymede.errors import BadInput
+from ganymede.notebooks.ipynb import JSON_TYPE
 from ganymede.protocol import jsontext
 from ganymede.protocol.jsontext import Json
 
 LONGEST_WORD = 1000
 
-_JSON_TYPE = re.compile(r"application/(.*\+)?json")
 _WORD = re.compile(r"\w*")
 
 
@@ -49,7 +49,7 @@ def of_output(msg_type: str, given: Json, execution_count: int) -> Json:
         case "display_data" | "update_display_data" | "execute_result":
             for kind, part in jsontext.required(given, "data", dict).items():
                 lines = part if isinstance(part, list) else [part]
-                if not (_JSON_TYPE.fullmatch(kind) or all(isinstance(line, str) for line in lines)):
+                if not (JSON_TYPE.fullmatch(kind) or all(isinstance(line, str) for line in lines)):
                     raise BadInput(f"the data for {kind} must be text")
             count = {"execution_count": execution_count} if msg_type == "execute_result" else {}
             return given | {"metadata": jsontext.optional(given, "metadata", dict) or {}} | count
